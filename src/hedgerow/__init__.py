@@ -1,0 +1,31 @@
+"""Fast decision forests for tables as they are."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hedgerow.errors import HedgerowError as HedgerowError
+    from hedgerow.methods.forest import ForestClassifier as ForestClassifier
+    from hedgerow.store.model_file import load as load
+    from hedgerow.store.model_file import save as save
+    from hedgerow.table.reading import read_table as read_table
+
+# Names load on first use, so that `hedgerow --help` imports neither Numba nor scikit-learn.
+_MODULES = {
+    "ForestClassifier": "methods.forest",
+    "HedgerowError": "errors",
+    "load": "store.model_file",
+    "read_table": "table.reading",
+    "save": "store.model_file",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    return getattr(import_module(f"hedgerow.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_MODULES])
