@@ -1,5 +1,6 @@
 """Timing, peak memory and Markdown tables, for every benchmark."""
 
+import argparse
 import multiprocessing
 import os
 import platform
@@ -17,6 +18,8 @@ from typing import Any
 import psutil
 
 HEDGEROW = (sys.executable, "-m", "hedgerow")
+
+Sections = Mapping[str, Callable[[argparse.Namespace], None]]
 
 
 def timed(work: Callable[[], Any], budget: float = 0.0) -> tuple[float, Any]:
@@ -41,6 +44,12 @@ def peak_bytes(process: int | str = "self") -> int:
     """The most memory that a process has held (Linux). `ru_maxrss` would count its parent's too."""
     status = Path(f"/proc/{process}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def reset_peak() -> int:
+    """Make this process's peak the memory that it holds now, and return that."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak_bytes()
 
 
 @dataclass(frozen=True)
@@ -91,8 +100,20 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
-def print_machine(*packages: str) -> None:
+def section_parser(description: str, sections: Sections) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)} (default: all)")
+    return parser
+
+
+def run_sections(parser: argparse.ArgumentParser, sections: Sections, packages: Sequence[str]) -> None:
+    """Print the machine and the versions of `packages`, then run the sections that were asked for."""
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(sections):
+        parser.error(f"no such section: {', '.join(unknown)}")
     versions = ", ".join(f"{name} {version(name)}" for name in ("hedgerow", "numba", *packages))
     memory = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} {platform.machine()} cores, {memory:.0f} GiB;", end=" ")
     print(f"Python {platform.python_version()}, {versions}.")
+    for name in options.sections or sections:
+        sections[name](options)
