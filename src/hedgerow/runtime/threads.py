@@ -1,6 +1,6 @@
 """Running kernels on a pool that lives for one call, which keeps forking and concurrent callers safe."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -22,34 +22,39 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, _usable_cores() + 1 + (n_jobs or -1))
 
 
-def map_in_threads(
+def iterate_in_threads(
     work: Callable[[Item], Result],
     items: Sequence[Item],
     n_threads: int,
     stage: str | None = None,
     on_abort: Callable[[], None] | None = None,
-) -> list[Result]:
+) -> Iterator[Result]:
     """`work` on each item, in order, reporting progress under the name `stage`.
 
     The calling thread only waits, so Ctrl-C reaches it at once. Items not yet begun are then dropped,
     and `on_abort` tells the running ones to stop. A lone item that cannot be stopped starts no thread.
     """
     if len(items) <= 1 and on_abort is None:
-        return [work(item) for item in items]
+        yield from map(work, items)
+        return
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="hedgerow")
-    results = []
     try:
-        for result in pool.map(work, items):
-            results.append(result)
+        for done, result in enumerate(pool.map(work, items), start=1):
             if stage:
-                report(stage, len(results), len(items))
+                report(stage, done, len(items))
+            yield result
     except BaseException:
         if on_abort:
             on_abort()
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-    return results
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], n_threads: int, stage: str | None = None
+) -> list[Result]:
+    return list(iterate_in_threads(work, items, n_threads, stage))
 
 
 def spans(total: int, size: int) -> list[slice]:

@@ -1,0 +1,128 @@
+"""Each tree's rows and their integer weights.
+
+With the bootstrap, a row's weight is a Poisson count drawn from a hash of the tree's key and the row's number,
+so it does not depend on which other rows are at hand. Sample weights set the rate, not the weight of a draw.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from hedgerow.runtime.hashing import fraction, mix
+from hedgerow.runtime.kernel import kernel
+
+_MAX_TOTAL = 1 << 30
+"""Class weights are summed in int32."""
+_MAX_RATE = 2
+_MAX_COUNT = 8
+_CHUNK = 1024
+
+
+class Bag(NamedTuple):
+    """The rows that trees draw from, grouped by class."""
+
+    rows: np.ndarray
+    class_starts: np.ndarray
+    units: np.ndarray
+    """The weight of one draw of each row."""
+    rates: np.ndarray
+    """Each row's expected draws; empty without the bootstrap."""
+    absent: np.ndarray
+    """Each row's chance of no draw."""
+
+
+def make_bag(labels: np.ndarray, n_classes: int, weights: np.ndarray | None, n_draws: float | None) -> Bag:
+    """A bag of the rows of positive weight. `n_draws` is the bootstrap's expected size, or None for no bootstrap."""
+    rows = np.argsort(labels.astype(np.min_scalar_type(n_classes)), kind="stable").astype(np.uint32)
+    if weights is None:
+        class_sizes, weights = np.bincount(labels, minlength=n_classes), np.ones(1)
+    else:
+        rows = rows[weights[rows] > 0]
+        class_sizes, weights = np.bincount(labels[rows], minlength=n_classes), weights[rows]
+    if n_draws is None:
+        units, rates = (
+            np.rint(weights * weight_scale(weights, len(rows))).clip(min=1),
+            np.empty(0, np.float32),
+        )
+    else:
+        relative = weights / weights.max()
+        expected = relative * (n_draws / (relative.mean() * len(rows)))
+        units = np.ceil(expected / _MAX_RATE).clip(
+            min=1
+        )  # a heavy row is drawn a few times, each counting for many
+        rates = (expected / units).astype(np.float32)
+    n_rates = len(rows) if len(rates) else 0
+    return Bag(
+        rows,
+        np.concatenate([[0], np.cumsum(class_sizes)]),
+        np.full(len(rows), units, np.int32),
+        np.full(n_rates, rates, np.float32),
+        np.full(n_rates, np.exp(-rates), np.float32),
+    )
+
+
+def weight_scale(weights: np.ndarray, n_rows: int) -> float:
+    """What turns weights into fixed-point integers. Whole numbers stay as they are, so that they equal repeats."""
+    total = float(weights.mean()) * n_rows
+    return 1.0 if total <= _MAX_TOTAL and np.array_equal(weights, np.rint(weights)) else _MAX_TOTAL / total
+
+
+class Sample(NamedTuple):
+    """One tree's entries, and the label, size and weight of each class among them."""
+
+    entries: np.ndarray
+    labels: np.ndarray
+    sizes: np.ndarray
+    weights: np.ndarray
+
+
+class RowDrawer:
+    """Draws samples from a bag. Each overwrites the one before."""
+
+    def __init__(self, bag: Bag) -> None:
+        self._bag, self._counts = bag, np.empty(_CHUNK, np.int32)
+        self._entries = np.empty(len(bag.rows) + 1, np.int64)
+        self._classes = np.empty((3, len(bag.class_starts) - 1), np.int32)
+
+    def draw(self, key: int) -> Sample:
+        n_entries, n_classes = _draw(self._bag, key, self._counts, self._entries, *self._classes)
+        return Sample(self._entries[:n_entries], *self._classes[:, :n_classes])
+
+
+@kernel
+def _draw(
+    bag: Bag,
+    key: int,
+    counts: np.ndarray,
+    entries: np.ndarray,
+    labels: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[int, int]:
+    n_entries = n_classes = 0
+    while n_entries == 0:  # a tiny table may draw no row at all
+        for label in range(len(bag.class_starts) - 1):
+            first, weight, end = n_entries, 0, bag.class_starts[label + 1]
+            for start in range(bag.class_starts[label], end, _CHUNK):
+                size = min(_CHUNK, end - start)
+                counts[:size] = 1
+                for i in range(size if len(bag.rates) else 0):  # a loop of its own, so that it vectorises
+                    at = uint64(start + i)
+                    chance, term = np.float32(fraction(mix(key, np.int64(bag.rows[at])))), bag.absent[at]
+                    count = np.int32(0)
+                    for n in range(1, _MAX_COUNT + 1):
+                        chance -= term
+                        count += np.int32(chance >= 0)
+                        term *= bag.rates[at] * np.float32(1 / n)
+                    counts[i] = count
+                for i in range(size):
+                    row_weight = counts[i] * bag.units[uint64(start + i)]
+                    entries[uint64(n_entries)] = row_weight << 32 | bag.rows[uint64(start + i)]
+                    n_entries += row_weight > 0
+                    weight += row_weight
+            if weight:
+                labels[n_classes], sizes[n_classes], weights[n_classes] = label, n_entries - first, weight
+                n_classes += 1
+        key = mix(key, -1)
+    return n_entries, n_classes

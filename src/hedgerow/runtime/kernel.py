@@ -1,0 +1,59 @@
+"""The decorators behind all compiled code.
+
+Kernels release the GIL and cannot allocate: callers pass in every array, scratch space included.
+That spares them reference counting, which would otherwise cost more than a small node's arithmetic.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call from Python, and keep the result on disk where that is allowed."""
+    compiled = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder to write in, as in a read-only install
+        compiled._cache = _ImportAwareCache(function)
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """A part of a kernel: compiled into its callers. Calling it from Python would crash the interpreter."""
+    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline_view(function: Function) -> Function:
+    """`inline` for a function that returns a view of an array, which Numba allows only by pasting its source."""
+    return cast(Function, njit(inline="always", **_OPTIONS)(function))
+
+
+class _ImportAwareCache(FunctionCache):
+    """Numba notices edits to a kernel's own file only. This also notices edits to the files it imports."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _fingerprint(function.__module__)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full or read-only disk costs a compilation, not the fit
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _fingerprint(module_name: str) -> str:
+    module: Any = import_module(module_name)
+    source = module.__loader__.get_data(module.__file__)
+    imported = re.findall(rb"^from (hedgerow[\w.]*) import", source, re.MULTILINE)
+    parts = [source, *(_fingerprint(name.decode()).encode() for name in imported)]
+    return hashlib.sha256(b"".join(parts)).hexdigest()

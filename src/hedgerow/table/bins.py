@@ -1,0 +1,132 @@
+"""The map from a table's values to the small integer codes that trees are grown on.
+
+A *feature* is a column that a model may use. Numeric features come first, then categories.
+Code 0 is a missing value. A numeric feature's codes 1..255 are its bins, lowest first; a category's code
+is its level.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import uint64
+
+from hedgerow.runtime.kernel import inline, kernel
+from hedgerow.runtime.state import State, array_of, require
+from hedgerow.table.edges import MAX_EDGES
+
+N_CODES = 256
+
+
+@dataclass(frozen=True)
+class Bins:
+    columns: np.ndarray
+    """Each feature's column in the schema."""
+    n_edges: np.ndarray
+    """For each numeric feature, one less than its bins."""
+    edges: np.ndarray
+    """All numeric features' ascending edges, end to end. A value equal to an edge lies below it."""
+    n_levels: np.ndarray
+    """For each category, its levels."""
+
+    @property
+    def n_features(self) -> int:
+        return len(self.columns)
+
+    @property
+    def n_numeric(self) -> int:
+        return len(self.n_edges)
+
+    @cached_property
+    def edge_starts(self) -> np.ndarray:
+        return starts_of(self.n_edges)
+
+    @cached_property
+    def level_starts(self) -> np.ndarray:
+        """Where each category begins in a table with a place for every code of every category."""
+        return starts_of(self.n_levels + 1)
+
+    def edges_of(self, feature: int) -> np.ndarray:
+        return self.edges[self.edge_starts[feature] : self.edge_starts[feature + 1]]
+
+    def encode(self, block: np.ndarray) -> np.ndarray:
+        """Codes of shape (features, rows) for a (rows, features) block of this map's columns."""
+        by_feature = np.ascontiguousarray(block.T)
+        codes = np.empty(by_feature.shape, np.uint8 if self.n_levels.max(initial=0) < N_CODES else np.uint32)
+        numeric = (
+            codes[: self.n_numeric]
+            if codes.dtype == np.uint8
+            else np.empty((self.n_numeric, len(block)), np.uint8)
+        )
+        encode_numbers(by_feature[: self.n_numeric], self.edges, self.edge_starts, numeric)
+        if codes.dtype != np.uint8:
+            codes[: self.n_numeric] = numeric
+        codes[self.n_numeric :] = encode_levels(by_feature[self.n_numeric :])
+        return codes
+
+    def to_state(self) -> State:
+        return {
+            "columns": self.columns.astype(np.uint32),
+            "n_edges": self.n_edges.astype(np.uint8),
+            "edges": self.edges,
+            "n_levels": self.n_levels.astype(np.uint32),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, levels_by_column: np.ndarray) -> "Bins":
+        """The stored map, checked against the schema's count of levels for each column."""
+        bins = cls(
+            array_of(state, "columns", np.uint32).astype(np.int64),
+            array_of(state, "n_edges", np.uint8).astype(np.int64),
+            array_of(state, "edges", np.float64),
+            array_of(state, "n_levels", np.uint32).astype(np.int64),
+        )
+        require(
+            np.all(bins.n_edges <= MAX_EDGES) and bins.n_edges.sum() == len(bins.edges),
+            "bin edges are miscounted",
+        )
+        expected = np.concatenate([np.zeros(bins.n_numeric, np.int64), bins.n_levels])
+        require(np.array_equal(levels_by_column[bins.columns], expected), "bins do not match the schema")
+        require(np.all(bins.n_levels > 0), "a category has no levels")
+        return bins
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of several runs begins when they are laid end to end, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def encode_levels(values: np.ndarray) -> np.ndarray:
+    return np.fmax(values, 0).astype(np.uint32)
+
+
+def encode_numbers(values: np.ndarray, edges: np.ndarray, edge_starts: np.ndarray, codes: np.ndarray) -> None:
+    """Write the codes of `values`, one row a feature, into `codes`."""
+    _encode(values, edges, edge_starts, np.empty(N_CODES), codes)
+
+
+@kernel
+def _encode(
+    values: np.ndarray, edges: np.ndarray, edge_starts: np.ndarray, padded: np.ndarray, codes: np.ndarray
+) -> None:
+    for feature in range(len(values)):
+        start, n_edges = edge_starts[feature], edge_starts[feature + 1] - edge_starts[feature]
+        n_steps = 2 if n_edges < 4 else 8
+        for i in range(1 << n_steps):
+            padded[i] = edges[start + i] if i < n_edges else np.inf
+        if n_steps == 2:
+            _search(values[feature], padded, 2, codes[feature])
+        else:
+            _search(values[feature], padded, 8, codes[feature])
+
+
+@inline
+def _search(values: np.ndarray, padded: np.ndarray, n_steps: int, codes: np.ndarray) -> None:
+    """A binary search of a fixed number of steps, which compiles to no branch."""
+    for row in range(len(values)):
+        value, n_below = values[row], 0
+        for step in range(n_steps - 1, -1, -1):
+            n_below += (padded[uint64(n_below + (1 << step) - 1)] < value) << step
+        codes[row] = (n_below + 1) * (value == value)
