@@ -1,0 +1,41 @@
+"""The `hedgerow` command. Commands import what they need when they run, so that `--help` is instant."""
+
+from typing import Annotated
+
+import typer
+
+from hedgerow.cli.fit import fit
+from hedgerow.cli.predict import evaluate, predict
+from hedgerow.cli.process import exit_on_signals, plain_failures
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fit, predict, evaluate):
+    app.command(no_args_is_help=True)(plain_failures(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("hedgerow", version("hedgerow"))
+        raise typer.Exit
+
+
+@app.callback()
+def _hedgerow(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Classify tables as they are, with fast decision forests."""
+
+
+def main() -> None:
+    exit_on_signals()
+    app(prog_name="hedgerow")

@@ -1,0 +1,88 @@
+"""Arguments and options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option
+
+if TYPE_CHECKING:
+    from hedgerow.table.options import ReadOptions
+
+Data = Annotated[
+    list[str], Argument(metavar="DATA", help="Files or folders of rows, or - for standard input.")
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `hedgerow fit`.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+
+
+def _read_options(
+    format: Annotated[
+        str | None,
+        Option("--format", metavar="NAME", help="The format, where the file's name does not tell."),
+    ] = None,
+    encoding: Annotated[
+        str, Option(metavar="NAME", help="The text encoding, such as gb18030 or cp1252.")
+    ] = "utf-8",
+    separator: Annotated[str | None, Option(metavar="CHARACTER", help="What stands between cells.")] = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None,
+    skip_rows: Annotated[int | None, Option(metavar="N", min=0, help="Rows above the table.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(help="How to read 01/02/03.")] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="MARK", help="A further value that means missing. Repeatable.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        Option(
+            "--type", metavar="COLUMN=KIND", help="Take a column as number, category or date. Repeatable."
+        ),
+    ] = None,
+) -> "ReadOptions":
+    from hedgerow.table.options import ReadOptions
+
+    kinds = {}
+    for setting in types or []:
+        column, _, kind = setting.rpartition("=")
+        if not column:
+            raise BadParameter(
+                f"write COLUMN=KIND, as in zip=category, not {setting!r}.", param_hint="--type"
+            )
+        kinds[column] = kind
+    return ReadOptions(
+        format=format,
+        encoding=encoding,
+        separator=separator,
+        header=header,
+        skip_rows=skip_rows,
+        sheet=sheet,
+        decimal=decimal,
+        date_order=date_order,
+        missing=tuple(missing or ()),
+        types=kinds,
+    )
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, which reach it as one argument named `reading`."""
+    shared = inspect.signature(_read_options).parameters
+    own = [
+        parameter
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "reading"
+    ]
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        reading = _read_options(**{name: arguments.pop(name) for name in shared})
+        command(reading=reading, **arguments)
+
+    parameters = [*own, *shared.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,126 @@
+"""What the commands say about a fit and its scores, as text and as JSON."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hedgerow.cli.terminal import counted, print_table, printable
+
+if TYPE_CHECKING:
+    from hedgerow.methods.base import TableClassifier
+    from hedgerow.scoring.metrics import Scores
+    from hedgerow.scoring.validation import Validation
+    from hedgerow.table.reading import Labelled
+    from hedgerow.table.schema import Schema
+
+_MOST_LINES = 40
+_MOST_JSON_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class Fit:
+    method: str
+    model: "TableClassifier"
+    data: "Labelled"
+    validation: "Validation | None"
+    path: Path
+    seconds: float
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, indent=2, default=str))
+
+
+def score_fields(scores: "Scores | None") -> dict[str, Any]:
+    from hedgerow.scoring.metrics import Scores
+
+    return asdict(scores) if scores else dict.fromkeys(field.name for field in fields(Scores))
+
+
+def fit_fields(fit: Fit) -> dict[str, Any]:
+    scores, schema = score_fields(fit.validation and fit.validation.scores), fit.model.schema_
+    scored_rows = scores.pop("rows")
+    return {
+        "model": str(fit.path),
+        "method": fit.method,
+        "target": fit.data.target,
+        "rows": len(fit.data.y),
+        "unlabelled_rows": fit.data.n_unlabelled,
+        "seconds": round(fit.seconds, 3),
+        **scores,
+        "validation": fit.validation
+        and {"folds": fit.validation.folds, "fitted_rows": fit.validation.fitted_rows, "rows": scored_rows},
+        "n_columns": schema.n_columns,
+        "columns": [column._asdict() for column in schema.describe(_MOST_JSON_COLUMNS)],
+    }
+
+
+def print_fit(fit: Fit) -> None:
+    schema, validation = fit.model.schema_, fit.validation
+    print(
+        f"Predicting {printable(fit.data.target)} ({counted(len(fit.model.classes_), 'class')}) from "
+        f"{counted(len(fit.data.y), 'row')} and {counted(schema.n_columns, 'column')}."
+        f"{unlabelled_note(fit.data.n_unlabelled)}"
+    )
+    if schema.n_columns <= _MOST_LINES:
+        print_table(["Column", "Taken for", ""], schema.describe(), "<<<")
+    else:
+        print_table(["Taken for", "Columns", ""], _columns_by_kind(schema), "<><")
+    if validation is None:
+        print("\nNo scores: there are too few different rows to fit on some and score on others.")
+    else:
+        models = "a model" if validation.folds == 1 else f"{validation.folds} models, each"
+        print(
+            f"\nScores on {counted(validation.scores.rows, 'unseen row')}, by {models} fitted on "
+            f"{'' if validation.folds == 1 else 'up to '}{validation.fitted_rows:,} of the others."
+        )
+        print_scores(validation.scores)
+    size = fit.path.stat().st_size
+    shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+    print(f"\nSaved {printable(fit.path)} ({shown}), fitted on all rows. Took {fit.seconds:,.1f} s.")
+
+
+def _columns_by_kind(schema: "Schema") -> Iterator[tuple[str, str, str]]:
+    import numpy as np
+
+    from hedgerow.table.kinds import Kind
+
+    for kind in np.unique(schema.kinds):
+        columns = np.flatnonzero(schema.kinds == kind)
+        # Few columns of a kind are the ones most likely to be a surprise, so they are all named.
+        shown = columns if len(columns) <= 12 else columns[:4]
+        names = ", ".join(map(schema.name_of, shown)) + ", ..." * (len(shown) < len(columns))
+        yield (
+            Kind(kind).name.lower() + " (ignored)" * bool(kind == Kind.IDENTIFIER),
+            f"{len(columns):,}",
+            names,
+        )
+
+
+def unlabelled_note(n_rows: int) -> str:
+    return f" Left out {counted(n_rows, 'row')} with no label." if n_rows else ""
+
+
+def print_scores(scores: "Scores") -> None:
+    lines = [
+        ("Accuracy", scores.accuracy, scores.baseline_accuracy),
+        ("Kappa", scores.kappa, None if scores.kappa is None else 0),
+        ("AUC", scores.auc, None if scores.auc is None else 0.5),
+        ("Log loss", scores.log_loss, scores.baseline_log_loss),
+    ]
+    print_table(
+        ["", "Model", "Majority baseline"], ([name, *map(_figure, pair)] for name, *pair in lines), "<>>"
+    )
+    classes = scores.classes
+    if len(classes) > _MOST_LINES:
+        classes = sorted(classes, key=lambda entry: -entry.rows)[:_MOST_LINES]
+    rows = ([entry.label, f"{entry.rows:,}", _figure(entry.recall)] for entry in classes)
+    print_table(["Class", "Rows", "Recall"], rows, "<>>")
+    if len(classes) < len(scores.classes):
+        print(f"  These are the largest of {len(scores.classes):,} classes. --json lists them all.")
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"
