@@ -8,6 +8,12 @@ from hedgerow.cli.fit import fit
 from hedgerow.cli.predict import evaluate, predict
 from hedgerow.cli.process import exit_on_signals, plain_failures
 
+COMMANDS = [
+    fit,
+    predict,
+    evaluate,
+]
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -15,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate):
+for command in COMMANDS:
     app.command(no_args_is_help=True)(plain_failures(command))
 
 

@@ -15,6 +15,11 @@ Data = Annotated[
     list[str], Argument(metavar="DATA", help="Files or folders of rows, or - for standard input.")
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `hedgerow fit`.")]
+Target = Annotated[
+    str, Option(metavar="COLUMN", help="The column to predict: its name, or its position (1 first, -1 last).")
+]
+Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeatable.")]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
 

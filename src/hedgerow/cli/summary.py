@@ -52,6 +52,7 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
         **scores,
         "validation": fit.validation
         and {"folds": fit.validation.folds, "fitted_rows": fit.validation.fitted_rows, "rows": scored_rows},
+        "notes": _notes(fit.model),
         "n_columns": schema.n_columns,
         "columns": [column._asdict() for column in schema.describe(_MOST_JSON_COLUMNS)],
     }
@@ -68,6 +69,8 @@ def print_fit(fit: Fit) -> None:
         print_table(["Column", "Taken for", ""], schema.describe(), "<<<")
     else:
         print_table(["Taken for", "Columns", ""], _columns_by_kind(schema), "<><")
+    if notes := _notes(fit.model):
+        print("", *map(printable, notes), sep="\n")
     if validation is None:
         print("\nNo scores: there are too few different rows to fit on some and score on others.")
     else:
@@ -80,6 +83,11 @@ def print_fit(fit: Fit) -> None:
     size = fit.path.stat().st_size
     shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
     print(f"\nSaved {printable(fit.path)} ({shown}), fitted on all rows. Took {fit.seconds:,.1f} s.")
+
+
+def _notes(model: "TableClassifier") -> list[str]:
+    """What a method has to say about its fit, a sentence a line."""
+    return model.fit_notes() if hasattr(model, "fit_notes") else []
 
 
 def _columns_by_kind(schema: "Schema") -> Iterator[tuple[str, str, str]]:
