@@ -38,7 +38,8 @@ def predict(
         with Source(data, reading) as source:
             if output:
                 check_destination(output, [model_file, *source.paths])
-            n_rows = write_predictions(model, source.batches(model.schema_), output or sys.stdout.buffer)
+            batches = ((batch, None) for batch in source.batches(model.schema_))
+            n_rows = write_predictions(model, batches, output or sys.stdout.buffer)
     if output:
         print(f"Wrote {counted(n_rows, 'prediction')} to {printable(output)}.", file=sys.stderr)
 

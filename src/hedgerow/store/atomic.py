@@ -38,7 +38,7 @@ def check_destination(path: str | os.PathLike[str], inputs: Iterable[str | os.Pa
     if destination.exists():
         if not destination.is_file():
             raise HedgerowError(f"Cannot write {path}: it is a folder or a device. Name a file.")
-        if any(os.path.exists(name) and destination.samefile(name) for name in inputs):
+        if any(os.path.exists(name) and destination.samefile(name) for name in (*inputs, "/dev/stdin")):
             raise HedgerowError(f"Cannot write {path}: it is also an input. Choose another name.")
     if not os.access(folder, os.W_OK) or (destination.exists() and not os.access(destination, os.W_OK)):
         raise HedgerowError(f"Cannot write {path}: permission denied.")

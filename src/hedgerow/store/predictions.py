@@ -1,72 +1,54 @@
-"""Writing a model's predictions batch by batch, as CSV, TSV or Parquet."""
+"""A model's predictions as a table."""
 
-import gzip
-import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
 from hedgerow.runtime.threads import spans
-from hedgerow.store.atomic import replacing
+from hedgerow.store.tables import table_writer
 from hedgerow.table.inputs import Table
-from hedgerow.table.labels import codes_among
 
-_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+Batch = tuple[Table, pa.Table | None]
+"""Rows to predict, and any columns of the same rows to copy to the output."""
+
 _MOST_PROBABILITIES = 1 << 22
-_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
-_SIGNED_NUMBER = re.compile(r"\s*[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
-_NEEDS_QUOTES = re.compile(r'^$|[",;\t\r\n]')
 
 
-def spreadsheet_text(cell: str) -> str:
-    """`cell`, behind an apostrophe if a spreadsheet would run it as a formula. `-1` and `+` are safe."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell
-
-
-def write_predictions(model: TableClassifier, batches: Iterable[Table], output: Path | BinaryIO) -> int:
-    """Write the column `prediction`, then a probability for each class. Returns the number of rows.
-
-    A stream gets CSV. A path gets the format of its extension, and is written whole or not at all.
-    """
-    texts = [str(label) for label in model.classes_.tolist()]
-    name = output.name.lower() if isinstance(output, Path) else ".csv"
-    separator = _SEPARATORS.get(Path(name.removesuffix(".gz")).suffix)
-    if not separator and not name.endswith(".parquet"):
-        raise HedgerowError(f"Cannot tell the format of {output}. End it in .csv, .tsv, .csv.gz or .parquet.")
-    labels = pa.array([spreadsheet_text(text) for text in texts] if separator else model.classes_)
-    schema = pa.schema(
-        [("prediction", labels.type), *((f"probability_{text}", pa.float32()) for text in texts)]
-    )
+def write_predictions(model: TableClassifier, batches: Iterable[Batch], output: Path | BinaryIO) -> int:
+    """Write any copied columns, `prediction` and each class's probability. Returns the number of rows."""
+    parts = _predictions(model, batches)
+    first = next(parts, None)
+    if first is None:
+        first = _answers(model, np.empty((0, len(model.classes_))))
     n_rows = 0
-    with ExitStack() as stack:
-        sink: Any = output
-        if isinstance(output, Path):
-            sink = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
-        if name.endswith(".gz"):
-            sink = stack.enter_context(gzip.open(sink, "wb", compresslevel=1))
-        if separator:
-            quoting = "needed" if any(map(_NEEDS_QUOTES.search, texts)) else "none"
-            style = pyarrow.csv.WriteOptions(
-                delimiter=separator, quoting_style=quoting, quoting_header=quoting
-            )
-            writer = stack.enter_context(pyarrow.csv.CSVWriter(sink, schema, write_options=style))
-        else:
-            from pyarrow.parquet import ParquetWriter
-
-            writer = stack.enter_context(ParquetWriter(sink, schema))
-        for batch in batches:
-            for rows in spans(batch.n_rows, _MOST_PROBABILITIES // len(texts)):
-                whole = rows.stop - rows.start == batch.n_rows
-                probabilities = model.predict_proba(batch if whole else batch.take(rows))
-                predicted = labels.take(codes_among(model.classes_, model.labels_of(probabilities)))
-                columns = np.ascontiguousarray(probabilities.T, np.float32)
-                writer.write_batch(pa.record_batch([predicted, *columns], schema=schema))
-            n_rows += batch.n_rows
+    with table_writer(output, first.schema) as write:
+        for part in chain([first], parts):
+            write(part)
+            n_rows += len(part)
     return n_rows
+
+
+def _predictions(model: TableClassifier, batches: Iterable[Batch]) -> Iterator[pa.Table]:
+    for batch, copied in batches:
+        for rows in spans(batch.n_rows, _MOST_PROBABILITIES // len(model.classes_)):
+            whole = rows.stop - rows.start == batch.n_rows
+            answers = _answers(model, model.predict_proba(batch if whole else batch.take(rows)))
+            for position, name in enumerate([] if copied is None else copied.column_names):
+                if name in answers.column_names:
+                    raise HedgerowError(
+                        f"Cannot keep {name!r}: the output has a column of that name already."
+                    )
+                answers = answers.add_column(position, name, copied[name][rows])  # type: ignore[index]
+            yield answers
+
+
+def _answers(model: TableClassifier, probabilities: np.ndarray) -> pa.Table:
+    predicted = pa.array(model.labels_of(probabilities), pa.array(model.classes_).type)
+    names = ["prediction", *(f"probability_{label}" for label in model.classes_.tolist())]
+    return pa.table([predicted, *np.ascontiguousarray(probabilities.T, np.float32)], names)

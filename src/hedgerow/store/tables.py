@@ -1,0 +1,100 @@
+"""Writing a table batch by batch, as CSV, TSV or Parquet."""
+
+import gzip
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hedgerow.errors import HedgerowError
+from hedgerow.store.atomic import replacing
+
+Write = Callable[[pa.RecordBatch | pa.Table], None]
+
+_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+_FORMULA = r"(?s)^\s*[=+\-@]."
+_SIGNED_NUMBER = r"^\s*[+-](\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?%?\s*$"
+_NEEDS_QUOTES = r'^$|[",;\t\r\n]'
+
+
+@contextmanager
+def table_writer(output: Path | BinaryIO, schema: pa.Schema) -> Iterator[Write]:
+    """A function that appends rows with this schema.
+
+    A stream gets CSV. A path gets the format of its extension, and is written whole or not at all.
+    """
+    name = output.name.lower() if isinstance(output, Path) else "stream.csv"
+    separator = _SEPARATORS.get(Path(name.removesuffix(".gz")).suffix)
+    if not separator and not name.endswith(".parquet"):
+        raise HedgerowError(f"Cannot tell the format of {output}. End it in .csv, .tsv, .csv.gz or .parquet.")
+    with ExitStack() as stack:
+        sink: Any = output
+        if isinstance(output, Path):
+            sink = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
+        if name.endswith(".gz"):
+            sink = stack.enter_context(gzip.open(sink, "wb", compresslevel=1))
+        if separator:
+            yield from _delimited(sink, schema, separator)
+        else:
+            from pyarrow.parquet import ParquetWriter
+
+            yield stack.enter_context(ParquetWriter(sink, schema)).write
+
+
+def spreadsheet_text(cells: pa.Array) -> pa.Array:
+    """Text, behind an apostrophe where a spreadsheet would run it as a formula. `-1` and `+` are safe."""
+    is_formula = pc.and_not(
+        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _SIGNED_NUMBER)
+    )
+    return pc.if_else(is_formula, pc.binary_replace_slice(cells, 0, 0, "'"), cells)
+
+
+def _delimited(sink: Any, schema: pa.Schema, separator: str) -> Iterator[Write]:
+    header = spreadsheet_text(pa.array(schema.names, pa.string()))
+    names, started = header.to_pylist(), False
+
+    def write(rows: pa.RecordBatch | pa.Table) -> None:
+        nonlocal started
+        for batch in pa.table(rows).to_batches() or [pa.RecordBatch.from_pylist([], schema)]:
+            columns, texts = zip(*map(_printed, batch.columns), strict=True)
+            # The header goes with the first rows, so that input which is refused at once leaves no output.
+            style = pyarrow.csv.WriteOptions(
+                include_header=not started,
+                delimiter=separator,
+                quoting_header=_quoting([header]),
+                quoting_style=_quoting([text for text in texts if text is not None]),
+            )
+            pyarrow.csv.write_csv(pa.record_batch(list(columns), names), sink, style)
+            started = True
+
+    yield write
+    if not started:
+        write(schema.empty_table())
+
+
+def _printed(column: pa.Array) -> tuple[pa.Array, pa.Array | None]:
+    """The column as it is to be written, and the texts in it if it has any."""
+    if pa.types.is_dictionary(column.type):
+        levels, texts = _printed(column.dictionary)
+        return levels.take(column.indices), texts
+    if (
+        pa.types.is_temporal(column.type)
+        or pa.types.is_decimal(column.type)
+        or pa.types.is_primitive(column.type)
+    ):
+        return column, None
+    try:
+        texts = spreadsheet_text(column.cast(pa.large_string()))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise HedgerowError(f"A column of {column.type} cannot be written as text. Write .parquet.") from None
+    return texts, texts
+
+
+def _quoting(texts: list[pa.Array]) -> str:
+    """Arrow quotes either every text or none, and `cut` and `grep` are easier on none."""
+    needed = any(pc.any(pc.match_substring_regex(cells, _NEEDS_QUOTES)).as_py() for cells in texts)
+    return "needed" if needed else "none"
