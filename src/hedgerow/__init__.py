@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hedgerow.errors import HedgerowError as HedgerowError
     from hedgerow.methods.forest import ForestClassifier as ForestClassifier
+    from hedgerow.methods.granules.entropy import tolerance_entropy as tolerance_entropy
     from hedgerow.store.model_file import load as load
     from hedgerow.store.model_file import save as save
     from hedgerow.table.reading import read_table as read_table
@@ -17,6 +18,7 @@ _MODULES = {
     "load": "store.model_file",
     "read_table": "table.reading",
     "save": "store.model_file",
+    "tolerance_entropy": "methods.granules.entropy",
 }
 __all__ = list(_MODULES)
 
