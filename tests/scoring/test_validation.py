@@ -47,3 +47,17 @@ def test_a_class_of_one_row_is_scored_as_missed():
 
 def test_copies_of_one_row_leave_nothing_to_score_on():
     assert validate(FOREST, np.ones((2, 3)), [0, 1], seed=0) is None
+
+
+def test_a_rare_class_gets_further_folds():
+    X, _ = noise(10_000)
+    found = validate(FOREST, X, np.argsort(X[:, 0]).argsort() < 100, seed=0)
+    assert (found.folds, found.scores.classes[1].rows) == (3, 60)
+
+
+def test_a_much_repeated_row_has_its_true_weight_in_the_scores():
+    X, _ = noise(20_000)
+    X[:8_000] = 0.9
+    y = X[:, 0] > 0.5
+    found = validate(FOREST, X, y, seed=0)
+    assert (found.repeated_rows, found.scores.baseline_accuracy) == (7_999, y.mean())

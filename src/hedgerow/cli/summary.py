@@ -41,7 +41,10 @@ def score_fields(scores: "Scores | None") -> dict[str, Any]:
 
 def fit_fields(fit: Fit) -> dict[str, Any]:
     scores, schema = score_fields(fit.validation and fit.validation.scores), fit.model.schema_
-    scored_rows = scores.pop("rows")
+    scored_rows, validation = scores.pop("rows"), None
+    if fit.validation:
+        validation = {**vars(fit.validation), "rows": scored_rows}
+        del validation["scores"]
     return {
         "model": str(fit.path),
         "method": fit.method,
@@ -50,8 +53,7 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
         "unlabelled_rows": fit.data.n_unlabelled,
         "seconds": round(fit.seconds, 3),
         **scores,
-        "validation": fit.validation
-        and {"folds": fit.validation.folds, "fitted_rows": fit.validation.fitted_rows, "rows": scored_rows},
+        "validation": validation,
         "notes": _notes(fit.model),
         "n_columns": schema.n_columns,
         "columns": [column._asdict() for column in schema.describe(_MOST_JSON_COLUMNS)],
@@ -79,6 +81,8 @@ def print_fit(fit: Fit) -> None:
             f"\nScores on {counted(validation.scores.rows, 'unseen row')}, by {models} fitted on "
             f"{'' if validation.folds == 1 else 'up to '}{validation.fitted_rows:,} of the others."
         )
+        if validation.repeated_rows:
+            print(f"{counted(validation.repeated_rows, 'repeated row')} stayed on the side of the original.")
         print_scores(validation.scores)
     size = fit.path.stat().st_size
     shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"

@@ -21,7 +21,8 @@ from hedgerow.table.schema import Schema
 
 N_FOLDS = 5
 ENOUGH_ROWS = 2_000
-"""Folds are scored until this many rows are: all five on a small table, one on a large."""
+ENOUGH_CLASS_ROWS = 50
+_HEAVY_SHARE = 0.02
 # A big table is sampled, so that scoring costs a fraction of the fit.
 _MOST_CELLS = 20_000_000
 _ROW_BOUNDS = 50_000, 250_000
@@ -36,6 +37,8 @@ class Validation:
     folds: int
     fitted_rows: int
     """The most rows that one of the scored copies was fitted on."""
+    repeated_rows: int
+    """The rows that repeat an earlier one, and were kept on its side."""
 
 
 def validate(estimator: Any, X: Any, y: Any, seed: int) -> Validation | None:
@@ -51,17 +54,32 @@ def validate(estimator: Any, X: Any, y: Any, seed: int) -> Validation | None:
     # What these parts of the table would warn of, a fit on the whole says better.
     with warnings.catch_warnings(action="ignore", category=HedgerowWarning):
         schema = Schema.learn(table)
-        folds = deal(codes, copies(schema.values(table), schema.features), N_FOLDS, rng)
-        for fold in np.unique(folds):
+        groups = copies(schema.values(table), schema.features)
+        group_sizes = np.unique(groups, return_counts=True)[1]
+        if len(group_sizes) < 2:
+            return None
+        folds = deal(codes, groups, N_FOLDS, rng)
+        for fold in range(_folds_to_score(folds, codes, group_sizes, table.n_columns)):
             train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            if not len(train):
-                return None
             copy = clone(estimator).fit(table.take(train), classes[codes[train]])
             parts.append(_outcomes(copy, table.take(test), codes[test], classes))
             fitted_rows = max(fitted_rows, len(train))
-            if sum(len(part[0]) for part in parts) >= ENOUGH_ROWS:
-                break
-    return Validation(_score_parts(classes, parts), len(parts), fitted_rows)
+    return Validation(_score_parts(classes, parts), len(parts), fitted_rows, len(groups) - len(group_sizes))
+
+
+def _folds_to_score(folds: np.ndarray, codes: np.ndarray, group_sizes: np.ndarray, n_columns: int) -> int:
+    """The fewest that give steady scores: all of them on a small table, one on a large."""
+    n_folds, n_rows = int(folds.max()) + 1, len(folds)
+    if group_sizes.max() > _HEAVY_SHARE * n_rows:
+        return n_folds  # one much-repeated row would swamp its own fold and be absent from the others
+    class_rows = np.bincount(codes)
+    for count in range(1, n_folds):
+        scored = np.bincount(codes[folds < count], minlength=len(class_rows))
+        rare_class_scored = np.all(scored >= np.minimum(class_rows, ENOUGH_CLASS_ROWS))
+        another_is_costly = (count + 1) * n_rows * n_columns > _MOST_CELLS // 4
+        if scored.sum() >= ENOUGH_ROWS and (rare_class_scored or another_is_costly):
+            return count
+    return n_folds
 
 
 def evaluate_batches(model: Any, batches: Iterable[Any]) -> tuple[Scores, int]:
@@ -78,7 +96,7 @@ def evaluate_batches(model: Any, batches: Iterable[Any]) -> tuple[Scores, int]:
 
 def _outcomes(model: Any, X: Table, truth: np.ndarray, classes: np.ndarray) -> Outcomes:
     known = model.predict_proba(X)
-    probabilities = np.zeros((len(truth), len(classes)))
+    probabilities = np.zeros((len(truth), len(classes)), np.float32)
     probabilities[:, codes_among(classes, model.classes_)] = known  # a copy may have missed a rare class
     return truth, codes_among(classes, model.labels_of(known)), probabilities
 
