@@ -1,12 +1,14 @@
 """The `hedgerow` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
 
 from hedgerow.cli.fit import fit
 from hedgerow.cli.predict import evaluate, predict
-from hedgerow.cli.process import exit_on_signals, plain_failures
+from hedgerow.cli.process import exit_on_signals, last_resort, plain_failures
 
 COMMANDS = [
     fit,
@@ -43,5 +45,10 @@ def _hedgerow(
 
 
 def main() -> None:
+    # Imports and the compiler make a million objects that stay. Searching them for garbage, on the way
+    # and again at exit, took a fifth of a small fit's time.
+    gc.set_threshold(10_000, 10, 100)
+    atexit.register(gc.freeze)
     exit_on_signals()
-    app(prog_name="hedgerow")
+    with last_resort():
+        app(prog_name="hedgerow")

@@ -6,8 +6,10 @@ import signal
 import socket
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -16,6 +18,7 @@ import typer
 from hedgerow.cli.terminal import printable
 from hedgerow.errors import HedgerowError, HedgerowWarning
 
+_OWN_FAULT = 70
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
@@ -54,6 +57,22 @@ def plain_failures(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+@contextmanager
+def last_resort() -> Iterator[None]:
+    """One line even for a fault of ours, unless Python is in development mode."""
+    try:
+        yield
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        print(
+            f"Error: a fault in Hedgerow ({type(error).__name__}: {printable(error)}). "
+            "Please report it, with what the same command prints when PYTHONDEVMODE=1 is set.",
+            file=sys.stderr,
+        )
+        sys.exit(_OWN_FAULT)
+
+
 def _abandon_output() -> None:
     """Python flushes standard output as it exits, and would report the same failure again."""
     try:
@@ -69,19 +88,27 @@ def exit_on_signals() -> None:
     hears the signal. Temporary folders and the progress bar have exit functions, which it runs.
     """
     heard, told = socket.socketpair()
-    told.setblocking(False)
-    signal.set_wakeup_fd(told.detach())
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda *_: listener.join())
+    tidied = threading.Event()
 
     def listen() -> None:
         number = heard.recv(1)[0]
         try:
             atexit._run_exitfuncs()
         finally:
+            tidied.set()
+            time.sleep(0.2)  # for `die`, which runs only when the main thread is free
             os._exit(128 + number)
 
-    listener = threading.Thread(target=listen, name="hedgerow-signals", daemon=True)
-    listener.start()
+    def die(number: int, _: object) -> None:
+        """A shell's loop stops only if the signal itself ends the command."""
+        tidied.wait()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    told.setblocking(False)
+    signal.set_wakeup_fd(told.detach())
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, die)
+    threading.Thread(target=listen, name="hedgerow-signals", daemon=True).start()
