@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from hedgerow.cli import summary
 from hedgerow.cli.methods import Method, new_estimator
@@ -39,6 +39,8 @@ def fit(
     """Fit a model, score it on unseen rows and save it."""
     started = time.perf_counter()
     output = output or _model_path(data[0])
+    if output == Path("-"):
+        raise BadParameter("a model is written to a file, not to standard output.", param_hint="--output")
     with progress_bar("Reading"):
         from hedgerow.scoring.validation import validate
         from hedgerow.store.model_file import save

@@ -33,6 +33,8 @@ def predict(
     from hedgerow.store.predictions import write_predictions
     from hedgerow.table.reading import Source
 
+    if output == Path("-"):
+        output = None
     with progress_bar("Predicting", wanted=output is not None):
         model, _ = read_classifier(model_file)
         with Source(data, reading) as source:
