@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from hedgerow.runtime.hashing import fraction, mix
-from hedgerow.runtime.kernel import kernel
+from hedgerow.runtime.hashing import derive_key, fraction, mix
+from hedgerow.runtime.kernel import inline, kernel
+from hedgerow.table.bins import starts_of
 
 _MAX_TOTAL = 1 << 30
 """Class weights are summed in int32."""
@@ -23,6 +24,8 @@ class Bag(NamedTuple):
     """The rows that trees draw from, grouped by class."""
 
     rows: np.ndarray
+    numbers: np.ndarray
+    """The rows' numbers in the whole table."""
     class_starts: np.ndarray
     units: np.ndarray
     """The weight of one draw of each row."""
@@ -30,10 +33,43 @@ class Bag(NamedTuple):
     """Each row's expected draws; empty without the bootstrap."""
     absent: np.ndarray
     """Each row's chance of no draw."""
+    is_shard: bool
 
 
-def make_bag(labels: np.ndarray, n_classes: int, weights: np.ndarray | None, n_draws: float | None) -> Bag:
-    """A bag of the rows of positive weight. `n_draws` is the bootstrap's expected size, or None for no bootstrap."""
+class WeightTotals(NamedTuple):
+    """What a shard must know of the whole table's weights to scale its own alike."""
+
+    total: float
+    are_whole: bool
+
+    @classmethod
+    def of(cls, weights: np.ndarray | None, n_rows: int) -> "WeightTotals":
+        if weights is None:
+            return cls(float(n_rows), True)
+        return cls(float(weights.sum()), np.array_equal(weights, np.rint(weights)))
+
+    def merge(self, other: "WeightTotals") -> "WeightTotals":
+        return WeightTotals(self.total + other.total, self.are_whole and other.are_whole)
+
+    @property
+    def scale(self) -> float:
+        """What turns weights into fixed-point integers. Whole numbers stay, so that they equal repeats."""
+        return 1.0 if self.total <= _MAX_TOTAL and self.are_whole else _MAX_TOTAL / self.total
+
+
+def make_bag(
+    labels: np.ndarray,
+    n_classes: int,
+    weights: np.ndarray | None,
+    n_draws: float | None,
+    row_numbers: np.ndarray | None = None,
+    totals: WeightTotals | None = None,
+) -> Bag:
+    """A bag of the rows of positive weight. `n_draws` is the bootstrap's expected size, or None for no bootstrap.
+
+    A shard gives its `row_numbers` in the whole table, and the whole table's `totals` and `n_draws`.
+    """
+    totals = totals or WeightTotals.of(weights, len(labels))
     rows = np.argsort(labels.astype(np.min_scalar_type(n_classes)), kind="stable").astype(np.uint32)
     if weights is None:
         class_sizes, weights = np.bincount(labels, minlength=n_classes), np.ones(1)
@@ -41,31 +77,21 @@ def make_bag(labels: np.ndarray, n_classes: int, weights: np.ndarray | None, n_d
         rows = rows[weights[rows] > 0]
         class_sizes, weights = np.bincount(labels[rows], minlength=n_classes), weights[rows]
     if n_draws is None:
-        units, rates = (
-            np.rint(weights * weight_scale(weights, len(rows))).clip(min=1),
-            np.empty(0, np.float32),
-        )
+        units = np.rint(weights * totals.scale).clip(min=1)
+        rates = absent = np.empty(0, np.float32)
     else:
-        relative = weights / weights.max()
-        expected = relative * (n_draws / (relative.mean() * len(rows)))
-        units = np.ceil(expected / _MAX_RATE).clip(
-            min=1
-        )  # a heavy row is drawn a few times, each counting for many
-        rates = (expected / units).astype(np.float32)
-    n_rates = len(rows) if len(rates) else 0
-    return Bag(
-        rows,
-        np.concatenate([[0], np.cumsum(class_sizes)]),
-        np.full(len(rows), units, np.int32),
-        np.full(n_rates, rates, np.float32),
-        np.full(n_rates, np.exp(-rates), np.float32),
-    )
+        expected = weights / totals.total * n_draws
+        # A heavy row is drawn a few times, each counting for many.
+        units = np.ceil(expected / _MAX_RATE - 1e-9).clip(min=1)
+        rate = (expected / units).astype(np.float32)
+        rates, absent = np.full(len(rows), rate), np.full(len(rows), np.exp(-rate))
+    numbers = rows if row_numbers is None else row_numbers[rows].astype(np.uint32)
+    units = np.full(len(rows), units, np.int32)
+    return Bag(rows, numbers, starts_of(class_sizes), units, rates, absent, row_numbers is not None)
 
 
 def weight_scale(weights: np.ndarray, n_rows: int) -> float:
-    """What turns weights into fixed-point integers. Whole numbers stay as they are, so that they equal repeats."""
-    total = float(weights.mean()) * n_rows
-    return 1.0 if total <= _MAX_TOTAL and np.array_equal(weights, np.rint(weights)) else _MAX_TOTAL / total
+    return WeightTotals(float(weights.mean()) * n_rows, np.array_equal(weights, np.rint(weights))).scale
 
 
 class Sample(NamedTuple):
@@ -87,6 +113,8 @@ class RowDrawer:
 
     def draw(self, key: int) -> Sample:
         n_entries, n_classes = _draw(self._bag, key, self._counts, self._entries, *self._classes)
+        if n_entries == 0 and not self._bag.is_shard:  # a tiny table may draw no row at all
+            return self.draw(derive_key(key, -1))
         return Sample(self._entries[:n_entries], *self._classes[:, :n_classes])
 
 
@@ -101,28 +129,30 @@ def _draw(
     weights: np.ndarray,
 ) -> tuple[int, int]:
     n_entries = n_classes = 0
-    while n_entries == 0:  # a tiny table may draw no row at all
-        for label in range(len(bag.class_starts) - 1):
-            first, weight, end = n_entries, 0, bag.class_starts[label + 1]
-            for start in range(bag.class_starts[label], end, _CHUNK):
-                size = min(_CHUNK, end - start)
-                counts[:size] = 1
-                for i in range(size if len(bag.rates) else 0):  # a loop of its own, so that it vectorises
-                    at = uint64(start + i)
-                    chance, term = np.float32(fraction(mix(key, np.int64(bag.rows[at])))), bag.absent[at]
-                    count = np.int32(0)
-                    for n in range(1, _MAX_COUNT + 1):
-                        chance -= term
-                        count += np.int32(chance >= 0)
-                        term *= bag.rates[at] * np.float32(1 / n)
-                    counts[i] = count
-                for i in range(size):
-                    row_weight = counts[i] * bag.units[uint64(start + i)]
-                    entries[uint64(n_entries)] = row_weight << 32 | bag.rows[uint64(start + i)]
-                    n_entries += row_weight > 0
-                    weight += row_weight
-            if weight:
-                labels[n_classes], sizes[n_classes], weights[n_classes] = label, n_entries - first, weight
-                n_classes += 1
-        key = mix(key, -1)
+    for label in range(len(bag.class_starts) - 1):
+        first, weight, end = n_entries, 0, bag.class_starts[label + 1]
+        for start in range(bag.class_starts[label], end, _CHUNK):
+            size = min(_CHUNK, end - start)
+            counts[:size] = 1
+            for i in range(size if len(bag.rates) else 0):  # a loop of its own, so that it vectorises
+                at = uint64(start + i)
+                counts[i] = _poisson(mix(key, np.int64(bag.numbers[at])), bag.rates[at], bag.absent[at])
+            for i in range(size):
+                row_weight = counts[i] * bag.units[uint64(start + i)]
+                entries[uint64(n_entries)] = row_weight << 32 | bag.rows[uint64(start + i)]
+                n_entries += row_weight > 0
+                weight += row_weight
+        if weight:
+            labels[n_classes], sizes[n_classes], weights[n_classes] = label, n_entries - first, weight
+            n_classes += 1
     return n_entries, n_classes
+
+
+@inline
+def _poisson(bits: int, rate: float, chance_of_none: float) -> np.int32:
+    chance, term, count = np.float32(fraction(bits)), np.float32(chance_of_none), np.int32(0)
+    for n in range(1, _MAX_COUNT + 1):
+        chance -= term
+        count += np.int32(chance >= 0)
+        term *= rate * np.float32(1 / n)
+    return count

@@ -13,6 +13,7 @@ from numba import uint64
 from hedgerow.engine.nodes import LOWER_HALF
 from hedgerow.runtime.kernel import inline
 from hedgerow.runtime.lanes import WIDTH, integers, last, load, running_sum, store, where
+from hedgerow.table.bins import N_CODES
 
 BATCH = 4
 """Features counted in one pass over a node's rows."""
@@ -36,19 +37,22 @@ def weight_of(entry: int) -> int:
 def fill_histograms(
     entries: np.ndarray, sizes: np.ndarray, columns: Any, n_columns: int, histograms: np.ndarray
 ) -> None:
-    """Add each row's weight to `histograms[class, column, code]`, for the first `n_columns` of `columns`."""
+    """Add each row's weight to its class's histogram of each of the first `n_columns` of `columns`."""
     start = 0
     for label in range(len(sizes)):
         counts = histograms[label]
-        for entry in entries[start : start + sizes[label]]:
+        for at in range(start, start + sizes[label]):
+            entry = entries[uint64(at)]
             row, weight = row_of(entry), np.int32(weight_of(entry))
-            counts[0, columns[0][row]] += weight
+            # All codes are read before any count is written, which might otherwise be taken to change them.
+            code0, code1, code2, code3 = columns[0][row], columns[1][row], columns[2][row], columns[3][row]
+            counts[code0] += weight
             if n_columns > 1:
-                counts[1, columns[1][row]] += weight
+                counts[uint64(N_CODES + code1)] += weight
                 if n_columns > 2:
-                    counts[2, columns[2][row]] += weight
+                    counts[uint64(2 * N_CODES + code2)] += weight
                     if n_columns > 3:
-                        counts[3, columns[3][row]] += weight
+                        counts[uint64(3 * N_CODES + code3)] += weight
         start += sizes[label]
 
 

@@ -167,16 +167,16 @@ def _divide(
     gap = uint8(255)  # unused codes above the cut; codes up to the cut wrap around to more than any of those
     for i in range(frontier.nodes[slot].n_classes):
         label, size, weight = labels[slot, i], sizes[slot, i], weights[slot, i]
-        first, right_before, weight_right = n_left + n_right, n_right, 0
+        first, right_before = n_left + n_right, n_right
         for at in range(first, first + size):
             entry = entries[uint64(at)]
             code = column[row_of(entry)]
             entries[uint64(at - n_right)] = spare[uint64(n_right)] = entry
-            is_right = goes_right(test, code)
-            n_right += is_right
-            weight_right += weight_of(entry) * is_right
+            n_right += goes_right(test, code)
             gap = min(gap, uint8(code - cut - 1))
-        size_right = n_right - right_before
+        size_right, weight_right = n_right - right_before, 0
+        for at in range(right_before, n_right):  # in the loop above, this would compile to a branch
+            weight_right += weight_of(spare[uint64(at)])
         n_left += size - size_right
         total_left += weight - weight_right
         total_right += weight_right

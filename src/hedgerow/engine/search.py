@@ -43,7 +43,7 @@ class Scratch(NamedTuple):
 
 def new_scratch(n_features: int, n_classes: int) -> Scratch:
     return Scratch(
-        histograms=np.zeros((n_classes, BATCH, N_CODES), np.int32),
+        histograms=np.zeros((n_classes, BATCH * N_CODES), np.int32),
         left=np.empty((BATCH, n_classes, N_CODES), np.int32),
         row_cuts=np.empty((BATCH, N_CODES), np.int32),
         bin_cuts=np.arange(N_CODES, dtype=np.int32),
@@ -77,22 +77,23 @@ def find_split(
 ) -> tuple[int, int, int, int]:
     """The best feature, its merit and its side for missing values, and the new count of spent features.
 
-    As in scikit-learn, a feature that cannot split the node counts as tried, and draws go on until one can.
+    Features that an ancestor found spent are passed over. If none of those tried can split the node, draws go
+    on one by one until one can.
     """
     n_rows, batch = len(entries), scratch.batch
     by_pairs = n_rows <= N_CODES and n_rows * n_rows <= _PAIRS_PER_CLASS * len(sizes)
     best_feature, best_merit, best_side = 0, NO_CUT, 0
-    turn, last_turn = 0, n_weighted(draws) + len(draws.pool)
-    while turn < draws.per_node or (best_merit == NO_CUT and turn < last_turn):
-        stop = draws.per_node if turn < draws.per_node else last_turn
-        n_batch = 0
-        while n_batch < BATCH and turn < stop:
+    turn, last_turn, n_tried = 0, n_weighted(draws) + len(draws.pool), 0
+    while turn < last_turn and (n_tried < draws.per_node or best_merit == NO_CUT):
+        n_batch, batch_size = 0, min(max(draws.per_node - n_tried, 1), BATCH)
+        while n_batch < batch_size and turn < last_turn:
             feature = draw(draws, key, turn)
             turn += 1
             batch[uint64(n_batch)] = feature
             n_batch += not scratch.is_spent[uint64(feature)]
         if n_batch == 0:
-            continue
+            break
+        n_tried += n_batch
         columns = (
             column_of(codes, batch[0], n_rows),
             column_of(codes, batch[uint64(min(1, n_batch - 1))], n_rows),
@@ -110,7 +111,7 @@ def find_split(
             if not by_pairs:
                 cuts, n_cuts = scratch.bin_cuts, codes.n_codes[index]
                 for label in range(len(sizes)):
-                    sum_up(scratch.histograms[label, slot], n_cuts, left[label])
+                    sum_up(scratch.histograms[label, slot * N_CODES :], n_cuts, left[label])
             merit, side = best_split(left, cuts, n_cuts, codes.may_lack[index], totals)
             scratch.spent[uint64(n_spent)] = index
             n_spent += (merit == NO_CUT) & (not scratch.is_spent[index])

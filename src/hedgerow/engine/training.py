@@ -7,13 +7,13 @@ from math import ceil
 
 import numpy as np
 
-from hedgerow.engine.bagging import Bag, RowDrawer
+from hedgerow.engine.bagging import Bag, RowDrawer, Sample
 from hedgerow.engine.draws import Draws
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.grow import Limits, grow, new_frontier, plant
 from hedgerow.engine.nodes import MAX_FEATURES, MAX_NODES
 from hedgerow.engine.pruning import keep_best_leaves, prune_weakest_links
-from hedgerow.engine.ranks import rank_levels
+from hedgerow.engine.ranks import rank_levels, rank_rows
 from hedgerow.engine.scores import GINI
 from hedgerow.engine.search import Codes, new_scratch
 from hedgerow.engine.tree import Tree, pack_tree
@@ -21,7 +21,6 @@ from hedgerow.errors import HedgerowError
 from hedgerow.runtime.hashing import derive_key
 from hedgerow.runtime.threads import iterate_in_threads
 from hedgerow.table.binned import BinnedTable
-from hedgerow.table.bins import N_CODES
 
 ROWS_STREAM, RANKS_STREAM, ROOT_STREAM, SUBSPACE_STREAM = range(4)
 
@@ -52,6 +51,14 @@ class Growth:
         max_depth = MAX_NODES if self.max_depth is None else int(self.max_depth)
         return Limits(self.criterion, max_depth, min_side, min_split, float(self.min_decrease * weight))
 
+    def cut_back(self, tree: Tree, n_classes: int) -> Tree:
+        """Apply the limits that need the whole tree."""
+        if self.max_leaves:
+            tree = keep_best_leaves(tree, n_classes, self.criterion, self.max_leaves)
+        if self.ccp_alpha:
+            tree = prune_weakest_links(tree, n_classes, self.criterion, self.ccp_alpha)
+        return tree
+
 
 def tree_key(seed: int, tree: int, stream: int) -> int:
     return derive_key(derive_key(seed, tree), stream)
@@ -64,72 +71,66 @@ def grow_forest(
     if table.bins.n_features > MAX_FEATURES:
         raise HedgerowError(f"The table has over {MAX_FEATURES:,} columns in use. Drop some of them.")
     stop, own = np.zeros(1, np.bool_), threading.local()
-    codes = _codes_of(table)
+    table.by_row  # noqa: B018  (made once, before the threads ask for it)
 
     def grow_one(tree: int) -> Tree:
         if not hasattr(own, "grower"):
-            own.grower = _Grower(table, codes, bag, growth, stop)
+            own.grower = Grower(table, bag, growth, stop)
         return own.grower.grow(seed, tree)
 
     grown = iterate_in_threads(grow_one, trees, n_threads, "Growing trees", lambda: stop.fill(True))
     return Forest.of(grown, table.bins, len(bag.class_starts) - 1)
 
 
-def _codes_of(table: BinnedTable) -> Codes:
-    bins = table.bins
-    return Codes(
-        table.by_feature,
-        table.by_row,
-        ranks=np.empty((0, 0), np.uint8),
-        n_codes=np.concatenate([bins.n_edges + 2, np.minimum(bins.n_levels + 1, N_CODES)]),
-        may_lack=np.concatenate([table.has_missing, table.levels.min(axis=1) == 0]),
-    )
+class Grower:
+    """One thread's working memory, used again for each of its trees. Setting `stop[0]` abandons the tree."""
 
-
-class _Grower:
-    """One thread's working memory, used again for each of its trees."""
-
-    def __init__(self, table: BinnedTable, codes: Codes, bag: Bag, growth: Growth, stop: np.ndarray) -> None:
-        self.table, self.drawer, self.growth, self.stop = table, RowDrawer(bag), growth, stop
-        self.codes = codes._replace(ranks=np.empty(table.levels.shape, np.uint8))
-        self.n_classes = len(bag.class_starts) - 1
-        self.spare, self.tallies = np.empty((2, len(bag.rows) + 1), np.int64)
-        self.nodes = np.empty(min(2 * len(bag.rows), MAX_NODES), np.int64)
-        self.swaps = np.empty(table.bins.n_features, np.int32)
-        self.frontier = new_frontier(self.n_classes)
-        self.scratch = new_scratch(table.bins.n_features, self.n_classes)
+    def __init__(self, table: BinnedTable, bag: Bag, growth: Growth, stop: np.ndarray) -> None:
+        self._table, self._drawer, self._growth, self._stop = table, RowDrawer(bag), growth, stop
+        self._n_classes = len(bag.class_starts) - 1
+        self._row_ranks = np.empty(table.levels.shape, np.uint8)
+        self._codes = Codes(table.by_feature, table.by_row, self._row_ranks, table.n_codes, table.may_lack)
+        self._spare, self._tallies = np.empty((2, len(bag.rows) + 1), np.int64)
+        self._nodes = np.empty(min(2 * len(bag.rows), MAX_NODES), np.int64)
+        self._swaps = np.empty(table.bins.n_features, np.int32)
+        self._frontier = new_frontier(self._n_classes)
+        self._scratch = new_scratch(table.bins.n_features, self._n_classes)
 
     def grow(self, seed: int, number: int) -> Tree:
-        table, growth, frontier = self.table, self.growth, self.frontier
+        """Tree `number` of the forest that `seed` stands for."""
+        table, growth, n_classes = self._table, self._growth, self._n_classes
         rows_key, ranks_key, root_key, subspace_key = (tree_key(seed, number, stream) for stream in range(4))
-        sample = self.drawer.draw(rows_key)
-        entries, n_rows = sample.entries, len(sample.entries)
-        ranks = rank_levels(
-            table.levels, table.bins.level_starts, entries, sample.sizes, ranks_key, self.codes.ranks
+        sample = self._drawer.draw(rows_key)
+        ranks = rank_levels(table.levels, table.bins.level_starts, sample, n_classes, ranks_key)
+        limits = growth.limits(len(sample.entries), int(sample.weights.sum()))
+        tree = self.grow_from(sample, ranks, growth.subspace(subspace_key), limits, root_key)
+        return growth.cut_back(tree, n_classes)
+
+    def grow_from(
+        self, sample: Sample, ranks: np.ndarray, pool: np.ndarray, limits: Limits, key: int
+    ) -> Tree:
+        """The subtree of a node that holds `sample` and has the key `key`. It reorders the sample's entries."""
+        table, growth = self._table, self._growth
+        if len(ranks):
+            rank_rows(table.levels, table.bins.level_starts, ranks, self._row_ranks)
+        plant(self._frontier, sample, key)
+        draws = Draws(
+            pool.astype(np.int32), self._swaps, growth.tickets, min(growth.features_per_node, len(pool))
         )
-        plant(frontier, sample, root_key)
-        pool = growth.subspace(subspace_key).astype(np.int32)
-        draws = Draws(pool, self.swaps, growth.tickets, min(growth.features_per_node, len(pool)))
-        limits = growth.limits(n_rows, int(sample.weights.sum()))
         n_nodes = grow(
-            self.codes,
-            entries,
-            self.spare,
+            self._codes,
+            sample.entries,
+            self._spare,
             limits,
             draws,
-            frontier,
-            self.scratch,
-            self.nodes,
-            self.tallies,
-            self.stop,
+            self._frontier,
+            self._scratch,
+            self._nodes,
+            self._tallies,
+            self._stop,
         )
         if n_nodes == 0:
             raise HedgerowError(
                 f"A tree would have over {MAX_NODES:,} nodes. Raise min_samples_leaf, or set max_depth."
             )
-        tree = pack_tree(self.nodes[:n_nodes], self.tallies[:n_rows], ranks)
-        if growth.max_leaves:
-            tree = keep_best_leaves(tree, self.n_classes, growth.criterion, growth.max_leaves)
-        if growth.ccp_alpha:
-            tree = prune_weakest_links(tree, self.n_classes, growth.criterion, growth.ccp_alpha)
-        return tree
+        return pack_tree(self._nodes[:n_nodes], self._tallies[: len(sample.entries)], ranks)

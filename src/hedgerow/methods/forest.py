@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from hedgerow.engine.bagging import Bag, make_bag
@@ -131,9 +130,11 @@ class ForestClassifier(TableClassifier):
         proba = out_of_bag_proba(self.forest_, data.binned, bag, seed, data.n_threads)
         scored = ~np.isnan(proba[:, 0])
         if n_unscored := len(bag.rows) - np.count_nonzero(scored):
-            message = f"Every tree drew {n_unscored:,} of the rows, so the out-of-bag score leaves them out. Grow more trees."
+            message = (
+                f"Every tree drew {n_unscored:,} rows, so they have no out-of-bag score. Grow more trees."
+            )
             warnings.warn(message, HedgerowWarning, stacklevel=5)
-        score = self.oob_score if callable(self.oob_score) else accuracy_score
+        score = self.oob_score if callable(self.oob_score) else lambda *labels: np.mean(np.equal(*labels))
         truth, predicted = data.classes[data.labels[scored]], data.classes[proba[scored].argmax(axis=1)]
         self.oob_score_ = float(score(truth, predicted)) if scored.any() else np.nan
         self.oob_decision_function_ = proba

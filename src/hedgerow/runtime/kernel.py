@@ -45,6 +45,10 @@ class _ImportAwareCache(FunctionCache):
         super().__init__(function)
         self._cache_file._source_stamp = _fingerprint(function.__module__)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):  # from a zip, Numba does not check that its cache folder can exist
+            return super().load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full or read-only disk costs a compilation, not the fit
             super().save_overload(signature, compiled)

@@ -41,6 +41,16 @@ class BinnedTable:
         return np.flatnonzero(np.concatenate([numeric, self.levels.min(axis=1) < self.levels.max(axis=1)]))
 
     @cached_property
+    def n_codes(self) -> np.ndarray:
+        """For each feature, a bound on the codes or ranks that a tree sees."""
+        return np.concatenate([self.bins.n_edges + 2, np.minimum(self.bins.n_levels + 1, N_CODES)])
+
+    @cached_property
+    def may_lack(self) -> np.ndarray:
+        """For each feature, whether code 0 occurs."""
+        return np.concatenate([self.has_missing, self.levels.min(axis=1) == 0])
+
+    @cached_property
     def by_row(self) -> np.ndarray:
         """`by_feature` transposed, where a few scattered rows are quicker to read; empty if that would not pay."""
         if len(self.by_feature) > _MAX_FEATURES_BY_ROW or self.by_feature.nbytes > _MAX_BYTES_BY_ROW:
