@@ -93,12 +93,12 @@ class MatrixTable(Table):
 class SparseTable(Table):
     """A SciPy matrix in CSR or CSC form, with sorted indices and no repeated entry."""
 
-    def __init__(self, sparse: Any):
-        self.sparse, self.names = sparse, None
+    def __init__(self, sparse: Any, spelling: str = ""):
+        self.sparse, self.names, self.spelling = sparse, None, spelling
         self.n_rows, self.n_columns = sparse.shape
 
     def take(self, rows: Rows) -> "SparseTable":
-        return _from_sparse(self.sparse[rows])
+        return _from_sparse(self.sparse[rows], self.spelling)
 
     def select(self, columns: Sequence[int]) -> "SparseTable":
         return _from_sparse(self.sparse[:, columns])
@@ -239,7 +239,7 @@ def _from_array(array: np.ndarray) -> Table:
     return _from_columns(list(array.T), None)
 
 
-def _from_sparse(sparse: Any) -> SparseTable:
+def _from_sparse(sparse: Any, spelling: str = "") -> SparseTable:
     if sparse.dtype.kind not in "biuf":
         raise HedgerowError("Complex data not supported: split it into real and imaginary columns.")
     if sparse.format not in ("csr", "csc"):
@@ -247,7 +247,7 @@ def _from_sparse(sparse: Any) -> SparseTable:
     if not sparse.has_canonical_format:
         sparse = sparse.copy()
         sparse.sum_duplicates()
-    return SparseTable(sparse)
+    return SparseTable(sparse, spelling)
 
 
 def _from_pandas(frame: Any) -> Table:

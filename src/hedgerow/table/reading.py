@@ -1,65 +1,243 @@
-"""Tables from files: whole for training, in batches for prediction."""
+"""Tables from files: whole for training, and in batches for prediction."""
 
-import sys
+import math
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 from hedgerow.errors import HedgerowError
-from hedgerow.table.inputs import Table, as_table
-from hedgerow.table.kinds import to_numpy
-from hedgerow.table.names import find_names, suggestion
+from hedgerow.table import spool
+from hedgerow.table.following import Following, expected_by, table_spelling
+from hedgerow.table.formats import svmlight
+from hedgerow.table.formats.files import find_files
+from hedgerow.table.formats.part import Expected
+from hedgerow.table.gathering import Column, Gathering
+from hedgerow.table.inputs import SPELLING_KEY, ArrowTable, SparseTable, Table
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.schema import Schema
+from hedgerow.table.spool import Spool
+from hedgerow.table.targets import later_labels, refuse_cut_label, training_labels
+from hedgerow.table.text.forms import text_of
+from hedgerow.table.text.parsed import CATEGORY, DATETIME, NUMBER
+from hedgerow.table.text.spelling import Spelling, to_note
+from hedgerow.table.walking import Opened, Work, is_position, no_rows, walk
+
+Path = str | os.PathLike[str]
+_FORMS = {"number": NUMBER, "category": CATEGORY, "date": DATETIME}
+_SVMLIGHT_TARGET = "label"
+_MOST_SHARED_LEVELS = 1 << 16
 
 
 class Labelled(NamedTuple):
     X: Table
-    y: Any
+    y: np.ndarray
     target: str
     n_unlabelled: int
+    """The rows that were left out for having no label."""
 
 
-def read_table(path: Any) -> pa.Table:
-    name = str(path)
-    if name.endswith(".parquet"):
-        return pyarrow.parquet.read_table(name)
-    return pyarrow.csv.read_csv(
-        sys.stdin.buffer if name == "-" else name,
-        parse_options=pyarrow.csv.ParseOptions(delimiter="\t" if ".tsv" in name else ","),
-        convert_options=pyarrow.csv.ConvertOptions(null_values=["", "?", "NA"], strings_can_be_null=True),
-    )
+def read_table(path: Path | Sequence[Path], *, schema: Schema | None = None, **options: Any) -> Any:
+    """A file, several files or a folder as a `pyarrow.Table`. An svmlight file gives a CSR matrix and labels.
+
+    `options` are the fields of `ReadOptions`. With a model's `schema_`, the result is that model's columns,
+    parsed as they were in training.
+    """
+    with Source([path] if isinstance(path, str | os.PathLike) else path, ReadOptions(**options)) as source:
+        return source.whole() if schema is None else source.whole_as(schema)
 
 
 class Source:
-    def __init__(self, paths: Sequence[Any], options: ReadOptions | None = None):
-        self.paths = list(paths)
-        self._table = pa.concat_tables(map(read_table, paths))
-        self.names = self._table.column_names
+    """The files of one table. Use it in a `with` block, which removes its copy of any pipe."""
+
+    def __init__(self, paths: Sequence[Path], options: ReadOptions | None = None):
+        self._options = options or ReadOptions()
+        with ExitStack() as stack:
+            self._files = find_files(paths, self._options, stack)
+            self._is_sparse = all(file.format() == "svmlight" for file in self._files)
+            self._stack = stack.pop_all()
+        self.paths = [file.path for file in self._files]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        del self._table
+        self._stack.close()
 
-    def _find(self, name: str) -> str:
-        if (position := find_names([name], self.names)[0]) < 0:
-            raise HedgerowError(f"There is no column {name!r}. {suggestion(name, self.names)}")
-        return self.names[position]
+    @cached_property
+    def names(self) -> list[str] | None:
+        """The first file's columns. Those of svmlight have no names."""
+        return None if self._is_sparse else Opened(self._files[0], Expected()).names
 
-    def training_set(self, target: str, drop: Sequence[str] = ()) -> Labelled:
-        target = self._find(target)
-        rows = self._table.filter(self._table[target].is_valid())
-        X = as_table(rows.drop_columns([target, *map(self._find, drop)]))
-        return Labelled(X, to_numpy(rows[target]), target, len(self._table) - len(rows))
+    def whole(self) -> Any:
+        if self._is_sparse:
+            X, y, _ = svmlight.read_sparse(self._files)
+            return X, y if (y % 1).any() else y.astype(np.int64)
+        files = self._open(Expected(tuple(name for name in self._options.types if not is_position(name))))
+        columns = self._columns(files[0])
+        gathering = Gathering(files, columns, self._options, Spool(math.inf))
+        fields, arrays = [], []
+        for column in columns:
+            array, spelling = gathering.values(column)
+            if column.form == CATEGORY:
+                array = array.dictionary_decode()
+            note = {SPELLING_KEY: note} if (note := to_note(spelling)) else None
+            fields.append(pa.field(column.name, array.type, metadata=note))
+            arrays.append(array)
+        gathering.warn()
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+    def whole_as(self, schema: Schema) -> Any:
+        if self._is_sparse:
+            import scipy.sparse
+
+            tables, labels = zip(*self._sparse_batches(schema), strict=True)
+            return scipy.sparse.vstack([table.sparse for table in tables], "csr"), np.concatenate(labels)
+        names = [schema.name_of(column) for column in range(schema.n_columns)]
+        parts = [pa.table(table.columns, names) for table, _ in self._follow(schema, ())]
+        return pa.concat_tables(parts, promote_options="permissive")
+
+    def training_set(self, target: str | int, drop: Sequence[str | int] = ()) -> Labelled:
+        """The rows that have a label. A large table maps a temporary file, and so takes little memory."""
+        if self._is_sparse:
+            return self._sparse_training_set(drop)
+        files = self._open(Expected(() if is_position(target) else (str(target),)))
+        columns = self._columns(files[0])
+        labels = columns[files[0].find(target)]
+        unwanted = {labels.position, *map(files[0].find, drop)}
+        features = [column for column in columns if column.position not in unwanted]
+        if not features:
+            raise HedgerowError(
+                f"{files[0].label} has no column left to predict {labels.name!r} from. If its columns were not "
+                "told apart, pass --separator."
+            )
+        is_category = labels.told == CATEGORY
+        labels.told, labels.is_target = CATEGORY, True
+        with closing(Spool(spool.MOST_BYTES_IN_MEMORY)) as batches:
+            gathering = Gathering(files, [labels, *features], self._options, batches)
+            cells, _ = gathering.values(labels)
+            y, has_label = training_labels(cells, labels.name, labels.form != CATEGORY, is_category)
+            if files[-1].part.ends_in_mid_line and labels is columns[-1] and has_label[-1].as_py():
+                refuse_cut_label(y, files[-1].label)
+            X = _feature_table(gathering, features, has_label, 0 if batches.is_used else math.inf)
+        gathering.warn()
+        return Labelled(X, y, labels.name, has_label.false_count)
 
     def batches(self, schema: Schema) -> Iterator[Table]:
-        yield as_table(self._table)
+        """Every row in order, with the schema's columns, in bounded memory."""
+        return (table for table, _ in self.batches_keeping(schema, ()))
 
-    def labelled_batches(self, schema: Schema, target: str, classes: np.ndarray) -> Iterator[Labelled]:
-        yield self.training_set(target)
+    def batches_keeping(self, schema: Schema, keep: Sequence[str]) -> Iterator[tuple[Table, pa.Table]]:
+        """`batches`, each with the same rows of the columns `keep` as the file has them."""
+        if not self._is_sparse:
+            return self._follow(schema, keep)
+        if keep:
+            raise HedgerowError(f"An svmlight file has no column {keep[0]!r} to keep: it names none.")
+        return ((table, pa.table({})) for table, _ in self._sparse_batches(schema))
+
+    def labelled_batches(self, schema: Schema, target: str | int, classes: np.ndarray) -> Iterator[Labelled]:
+        """`batches` of the rows that have a label. A label that is not among `classes` is refused."""
+        marks = (*self._options.missing, *table_spelling(schema).missing)
+        batches: Iterator[tuple[Table, pa.Table]]
+        if self._is_sparse:
+            batches = ((X, pa.table({_SVMLIGHT_TARGET: y})) for X, y in self._sparse_batches(schema))
+        else:
+            batches = self._follow(schema, [target], are_apart=True)
+        for X, kept in batches:
+            name = kept.column_names[0]
+            y, has_label = later_labels(kept[0].combine_chunks(), name, classes, marks)
+            yield Labelled(X if has_label.all() else X.take(has_label), y, name, len(has_label) - len(y))
+
+    def _open(self, expected: Expected) -> list[Opened]:
+        first = Opened(self._files[0], expected)
+        if first.part.has_header:
+            expected = Expected(tuple(first.part.names))
+        else:
+            expected = Expected(widths=(len(first.part.names),))
+        return [first, *(Opened(file, expected) for file in self._files[1:])]
+
+    def _columns(self, file: Opened) -> list[Column]:
+        columns = [Column(name, position) for position, name in enumerate(file.names)]
+        for name, kind in self._options.types.items():
+            columns[file.find(name)].told = _FORMS[kind]
+        return columns
+
+    def _follow(
+        self, schema: Schema, keep: Sequence[str | int], are_apart: bool = False
+    ) -> Iterator[tuple[ArrowTable, pa.Table]]:
+        """`are_apart` says that the columns to keep are none of the schema's."""
+        expected = expected_by(schema)
+
+        def work_of(file: Opened) -> Work:
+            kept = {file.names[position]: position for position in map(file.find, keep)}
+            is_wider = len(file.names) > schema.n_columns
+            following = Following(schema, file, self._options, list(kept.values()) * (are_apart or is_wider))
+
+            def work(cells: list[pa.Array]) -> Any:
+                columns = {
+                    name: cells[position] if file.is_typed(position) else text_of(cells[position], name)
+                    for name, position in kept.items()
+                }
+                return following, following.parse(cells), pa.table(columns)
+
+            return work
+
+        opened = (Opened(file, expected) for file in self._files)
+        current: Following | None = None
+        for batch in walk((file, work_of(file)) for file in opened):
+            following, pieces, kept = batch.result
+            if current and current is not following:
+                current.warn()
+            current = following
+            yield following.table(pieces, batch), kept
+        if current is None:
+            raise no_rows(self._files[0].label)
+        current.warn()
+
+    def _sparse_training_set(self, drop: Sequence[str | int]) -> Labelled:
+        if drop or self._options.types:
+            raise HedgerowError(
+                "--drop and --type do not apply to svmlight files, whose columns have no names."
+            )
+        X, cells, first = svmlight.read_sparse(self._files)
+        y, has_label = training_labels(pa.array(cells), _SVMLIGHT_TARGET, True, False)
+        table = SparseTable(X, to_note(Spelling(first_index=first)))
+        if has_label.false_count:
+            table = table.take(~np.isnan(cells))
+        return Labelled(table, y, _SVMLIGHT_TARGET, has_label.false_count)
+
+    def _sparse_batches(self, schema: Schema) -> Iterator[tuple[SparseTable, np.ndarray]]:
+        if schema.names is not None and not table_spelling(schema).width:
+            raise HedgerowError(
+                f"{self._files[0].label} is svmlight, which names no columns, and the model was trained on named "
+                "ones. Pass a table with a header."
+            )
+        first = table_spelling(schema).first_index
+        if first < 0:  # the model was not fitted from such a file
+            starts = (svmlight.first_index(X) for X, _ in svmlight.sparse_blocks(self._files))
+            first = int(all(starts))
+        is_empty = True
+        for X, y in svmlight.sparse_blocks(self._files):
+            is_empty = False
+            yield SparseTable(svmlight.with_width(X, first, schema.n_columns)), y
+        if is_empty:
+            raise no_rows(self._files[0].label)
+
+
+def _feature_table(gathering: Gathering, columns: list[Column], has_label: pa.Array, budget: float) -> Table:
+    """Each column in one stretch of memory or of a file, since binning goes column by column."""
+    with closing(Spool(budget)) as by_column:
+        stored, notes = [], []
+        for column in columns:
+            array, spelling = gathering.values(column)
+            if pa.types.is_dictionary(array.type) and len(array.dictionary) > _MOST_SHARED_LEVELS:
+                array = array.dictionary_decode()  # or each block of rows would look up every level
+            stored.append(by_column.put(array.filter(has_label) if has_label.false_count else array))
+            notes.append(to_note(spelling))
+        arrays, release = by_column.mapped(stored)
+    pa.default_memory_pool().release_unused()
+    return ArrowTable(arrays, [column.name for column in columns], notes, release=release)

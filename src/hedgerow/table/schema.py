@@ -44,6 +44,8 @@ class Schema:
     """What is subtracted from a column whose values float64 would not keep apart."""
     spellings: dict[int, str] = field(default_factory=dict)
     """The file reader's notes on how a column was written, which it follows again at prediction."""
+    optional: frozenset[int] = frozenset()
+    """Columns that a later table may lack, which are then missing in every row. Not stored."""
 
     @classmethod
     def learn(cls, table: Table, weights: np.ndarray | None = None) -> "Schema":
@@ -180,14 +182,15 @@ class Schema:
             return X
         table = as_table(X)
         positions = self.positions_in(table.names, table.n_columns)
-        if isinstance(table, MatrixTable) and self.takes_raw_numbers:
+        is_whole = not self.optional or positions is None or positions.min() >= 0
+        if isinstance(table, MatrixTable) and self.takes_raw_numbers and is_whole:
             return MatrixValues(table, positions)
         if isinstance(table, SparseTable) and self.takes_raw_numbers:
             return SparseValues(table)
         return ColumnValues(self, table, positions)
 
     def positions_in(self, names: list[str] | None, n_columns: int, holder: str = "X") -> np.ndarray | None:
-        """Where each column is in another table (-1 for an absent identifier), or None if all are in place."""
+        """Where each column is in another table (-1 if absent and not needed), or None if all are in place."""
         if names is None or self.names is None:
             if n_columns != self.n_columns:
                 raise HedgerowError(
@@ -198,7 +201,8 @@ class Schema:
         if names == self.names:
             return None
         positions = np.array(find_names(self.names, names))
-        if absent := [self.names[column] for column in self.features[positions[self.features] < 0]]:
+        lacking = self.features[positions[self.features] < 0].tolist()
+        if absent := [self.names[column] for column in lacking if column not in self.optional]:
             spare = [names[position] for position in sorted(set(range(len(names))).difference(positions))]
             hint = suggestion(absent[0], spare) if spare else ""
             raise HedgerowError(

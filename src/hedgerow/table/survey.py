@@ -87,6 +87,8 @@ class Survey:
                 found = replace(found, spelling=table.spellings[position])
             if found is not _NOTHING:
                 columns[position] = found
+        if isinstance(table, SparseTable) and table.spelling:
+            columns[0] = ColumnSurvey(spelling=table.spelling)
         return cls(table.names, kinds, table.n_rows, columns)
 
     def merge(self, other: "Survey") -> "Survey":

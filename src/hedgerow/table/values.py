@@ -115,10 +115,9 @@ class ColumnValues(Values):
 
     def _convert(self, column: int, rows: slice) -> np.ndarray:
         kind = Kind(self._schema.kinds[column])
-        if kind not in (Kind.EMPTY, Kind.IDENTIFIER):
-            cells = self._table.column(
-                column if self._positions is None else int(self._positions[column]), rows
-            )
+        position = column if self._positions is None else int(self._positions[column])
+        if kind not in (Kind.EMPTY, Kind.IDENTIFIER) and position >= 0:
+            cells = self._table.column(position, rows)
             if kind == Kind.CATEGORY:
                 return level_codes(cells, self._schema.level_sets[column])
             if cells.null_count < len(cells):

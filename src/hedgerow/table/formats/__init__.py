@@ -1,0 +1,1 @@
+"""Each file format as a `Part`: column names, and batches of cells that are not yet interpreted."""

@@ -1,0 +1,205 @@
+"""From the paths that a user names to files, their formats and their bytes."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import shutil
+import sys
+import tempfile
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import unquote
+
+from hedgerow.errors import HedgerowError, HedgerowWarning
+from hedgerow.runtime.progress import report
+from hedgerow.table.limits import MAX_LINE_BYTES
+from hedgerow.table.names import listed
+from hedgerow.table.options import ReadOptions
+
+BLOCK_BYTES = 1 << 22
+_BYTE_ORDER_MARK = "\ufeff".encode()
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_SIGNATURES = {
+    b"PAR1\x15": "parquet",
+    b"PK\x03\x04": "xlsx",
+    b"\xd0\xcf\x11\xe0": "xlsx",
+    b"\x93NUMPY": "npy",
+}
+_EXTENSIONS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "xlsx"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".svm", ".svmlight", ".libsvm"], "svmlight"),
+    ".npy": "npy",
+}
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_SVMLIGHT_START = re.compile(rb"(\s*#.*\n)*\s*[-+.\d]+[ \t]+(qid:\d+ +)?\d+:[-+.\deE]+([ \t]+\d+:|\s*\n)")
+
+
+@dataclass
+class File:
+    path: Path
+    label: str
+    """What messages call the file."""
+    options: ReadOptions
+    partition: dict[str, str] = field(default_factory=dict)
+    """Columns that the folders above it give, as in `year=2024/part-0.parquet`."""
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """The file's bytes, unpacked."""
+        try:
+            with self.path.open("rb") as self._raw:
+                start = self._raw.peek(8)
+                unpack = next((how for mark, how in _UNPACKERS.items() if start.startswith(mark)), None)
+                yield unpack(self._raw) if unpack else self._raw
+        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+            raise self.damaged(error) from None
+        except UnicodeError:
+            raise self.wrong_encoding() from None
+        except OSError as error:
+            raise HedgerowError(f"Cannot read {self.label}: {error.strerror or error}.") from None
+
+    def seekable(self) -> str | io.BytesIO:
+        """What a library that jumps about in a file can read."""
+        with self.open() as stream:
+            return str(self.path) if stream is self._raw else io.BytesIO(stream.read())
+
+    def format(self) -> str:
+        with self.open() as stream:
+            start = stream.read(4096).removeprefix(_BYTE_ORDER_MARK)
+        if not start:
+            raise self.empty()
+        signed = next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), None)
+        if known := self.options.format or signed or _format_by_name(self.path):
+            return known
+        return "jsonl" if _JSON_START.match(start) else "svmlight" if _SVMLIGHT_START.match(start) else "csv"
+
+    def blocks(
+        self, size: int = 0, find_end: Callable[[bytes], int] | None = None, skip: int = 0
+    ) -> Iterator[tuple[bytes, int, bool]]:
+        """Whole lines as UTF-8 from byte `skip` on, with the lines before them and whether they end the file."""
+        size, n_lines = size or BLOCK_BYTES, 0
+        with self.open() as stream:
+            read = self._utf8_reader(stream)
+            pending = read(max(size, skip + len(_BYTE_ORDER_MARK))).removeprefix(_BYTE_ORDER_MARK)
+            n_lines, pending = count_lines(pending[:skip]), pending[skip:]
+            # Reading ahead keeps a final row and the blank lines below it in the last block.
+            while more := read(size):
+                end = (find_end or end_of_lines)(pending) if more.strip(b" \t\r\n,;") else 0
+                if end:
+                    block = pending[:end]
+                    report("Reading", self._raw.tell(), os.fstat(self._raw.fileno()).st_size)
+                    yield block, n_lines, False
+                    n_lines += count_lines(block)
+                elif len(pending) > size + MAX_LINE_BYTES:
+                    raise HedgerowError(
+                        f"{self.label}, row {n_lines + 1:,} is longer than the limit of {MAX_LINE_BYTES:,} "
+                        "bytes. Check that it is a table, and that no quotation mark is left open."
+                    )
+                pending = pending[end:] + more
+            yield pending, n_lines, True
+
+    def _utf8_reader(self, stream: BinaryIO) -> Callable[[int], bytes]:
+        if self.options.encoding == "utf-8":
+            return stream.read
+        text = io.TextIOWrapper(stream, self.options.encoding, newline="")
+        return lambda size: text.read(size).encode()
+
+    def decode(self, block: bytes) -> str:
+        try:
+            return block.decode()
+        except UnicodeError:
+            raise self.wrong_encoding() from None
+
+    def wrong_encoding(self) -> HedgerowError:
+        return HedgerowError(
+            f"{self.label} is not {self.options.encoding.upper()} text. Name its encoding with --encoding, "
+            "such as cp1252, gb18030 or utf-16."
+        )
+
+    def damaged(self, cause: object) -> HedgerowError:
+        detail = str(cause).strip().partition("\n")[0].rstrip(".")
+        return HedgerowError(f"{self.label} is cut off or damaged ({detail}). Copy or export it again.")
+
+    def empty(self) -> HedgerowError:
+        return HedgerowError(f"{self.label} is empty. Copy or export it again.")
+
+
+def end_of_lines(text: bytes) -> int:
+    """Where the last whole line ends. A final CR may be half of a CRLF."""
+    return max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+
+
+def count_lines(text: bytes) -> int:
+    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+
+
+def find_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, stack: ExitStack) -> list[File]:
+    """The files behind `paths`. A pipe can be read only once, so it is copied to a file that `stack` removes."""
+    files = []
+    for given in paths:
+        label, path = os.fspath(given), Path(given)
+        try:
+            if label == "-":
+                files.append(File(_copied(sys.stdin.buffer, stack), "Standard input", options))
+            elif path.is_dir():
+                files += _files_in(path, options)
+            elif path.is_file():
+                files.append(File(path, label, options))
+            else:
+                with path.open("rb") as pipe:
+                    files.append(File(_copied(pipe, stack), label, options))
+        except OSError as error:
+            raise HedgerowError(f"Cannot read {label}: {error.strerror or error}.") from None
+    if not files:
+        raise HedgerowError("No file was named. Name a file or a folder to read.")
+    return files
+
+
+def _copied(pipe: BinaryIO, stack: ExitStack) -> Path:
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hedgerow-")), "input")
+    with copy.open("wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return copy
+
+
+def _files_in(folder: Path, options: ReadOptions) -> list[File]:
+    """In the order of their names, without hidden files, Spark's markers and Office's locks."""
+    found = [
+        path
+        for path in sorted(folder.rglob("*"), key=_natural_order)
+        if path.is_file() and not any(part[0] in "._~" for part in path.relative_to(folder).parts)
+    ]
+    tables = [path for path in found if _format_by_name(path)] or found
+    if others := sorted(str(path) for path in set(found).difference(tables)):
+        message = f"Left out {listed(others)}, which by name hold no table. Name them to have them read."
+        warnings.warn(message, HedgerowWarning, stacklevel=2)
+    # Spark writes a file of no bytes for a partition of no rows.
+    tables = [path for path in tables if path.stat().st_size or not path.name.startswith("part-")]
+    if not tables:
+        raise HedgerowError(f"The folder {folder} holds no file to read.")
+    return [File(path, str(path), options, _partition_of(path.relative_to(folder))) for path in tables]
+
+
+def _partition_of(path: Path) -> dict[str, str]:
+    pairs = (unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
+    return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+
+
+def _natural_order(path: Path) -> list[Any]:
+    """part-2 comes before part-10."""
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]+)", str(path)))]
+
+
+def _format_by_name(path: Path) -> str | None:
+    return _EXTENSIONS.get(Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix)

@@ -1,0 +1,270 @@
+"""Finding the table among the rows that people put around it: titles, units, blank rows and totals."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.errors import HedgerowError
+from hedgerow.table.formats.files import File
+from hedgerow.table.formats.part import Cells, Expected, name_by_position
+from hedgerow.table.kinds import to_numpy
+from hedgerow.table.names import folded
+from hedgerow.table.text.forms import looks_like_value
+from hedgerow.table.text.marks import NUMBER_GAPS, SPACES
+
+HEAD_ROWS = 200
+_MOST_ROWS_ABOVE = 50
+_MOST_COLUMNS_JUDGED = 60
+_TOTALS = re.compile(
+    r"(?i)((grand |sub)?totals?|totale|totaal|sum|summe|gesamt|average|итого|合计|总计|合計|합계)\s*:?"
+)
+
+Row = list[str]
+
+
+@dataclass
+class Layout:
+    first_row: int
+    """The first row of data, counted from 0."""
+    width: int
+    columns: list[int]
+    """The positions that belong to the table. The others are margins."""
+    header: Row | None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        if self.header is None:
+            return [name_by_position(position) for position in range(len(self.columns))]
+        names = [unicodedata.normalize("NFC", self.header[column]) for column in self.columns]
+        # A first column with no name is a data frame's row numbers, and the schema knows it by that.
+        return [name or (name_by_position(place) if place else "") for place, name in enumerate(names)]
+
+
+def find_layout(rows: list[Row], file: File, expected: Expected) -> Layout:
+    """The layout of a file, from its first `rows`."""
+    options = file.options
+    trimmed = ([cell.strip(SPACES) for cell in row] for row in rows)
+    filled = {number: row for number, row in enumerate(trimmed) if any(row)}
+    if not filled:
+        raise file.empty()
+    filled = {number: row for number, row in filled.items() if number >= (options.skip_rows or 0)}
+    if not filled:
+        raise HedgerowError(f"{file.label} has no rows below the {options.skip_rows:,} of --skip-rows.")
+    head = _Head(filled, 1 if options.skip_rows is not None else _MOST_ROWS_ABOVE, options.missing)
+    number = None if options.header is False else head.find_header(expected, file)
+    if number is None:
+        return head.without_header(expected)
+    return head.with_header(number, file)
+
+
+class _Head:
+    """The first rows that are not blank, by number."""
+
+    def __init__(self, rows: dict[int, Row], n_candidates: int, marks: Sequence[str]):
+        self.lengths = {number: len(row) for number, row in rows.items()}
+        counts = Counter(self.lengths.values())
+        self.width = max(counts, key=lambda length: (length * counts[length], length))
+        self.rows = {number: row + [""] * (self.width - len(row)) for number, row in rows.items()}
+        self.candidates = list(rows)[:n_candidates]
+        self.gaps = NUMBER_GAPS.union(marks)
+        body = list(self.rows.values())[len(rows) // 2 :]
+        self.used = [column for column in range(self.width) if any(row[column] for row in body)]
+        half = _MOST_COLUMNS_JUDGED // 2
+        judged = sorted({*self.used[:half], *self.used[-half:]})
+        self.value_columns = [column for column in judged if self._holds_values(body[:40], column)]
+        self.word_columns = [column for column in judged if column not in self.value_columns]
+
+    def _holds_values(self, rows: list[Row], column: int) -> bool:
+        cells = [row[column] for row in rows if row[column] not in self.gaps]
+        return 2 * sum(map(looks_like_value, cells)) > len(cells)
+
+    def _values_and_words(self, row: Row) -> tuple[int, int]:
+        """How many of the cells in columns of numbers or dates are such, and how many are not."""
+        cells = [row[column] for column in self.value_columns if row[column] not in self.gaps]
+        n_values = sum(map(looks_like_value, cells))
+        return n_values, len(cells) - n_values
+
+    def _recurs(self, row: Row, column: int) -> bool:
+        cell = row[column]
+        return cell not in self.gaps and any(
+            other[column] == cell and other != row for other in self.rows.values()
+        )
+
+    def _has_a_level(self, row: Row) -> bool:
+        return any(self._recurs(row, column) for column in self.word_columns)
+
+    def _spans_table(self, row: Row) -> bool:
+        n_filled = sum(bool(row[column]) or column == 0 for column in self.used)
+        return n_filled >= min(len(self.used), max(3, len(self.used) // 2 + 1))
+
+    def _is_data(self, row: Row) -> bool:
+        n_values, n_words = self._values_and_words(row)
+        return n_values > n_words if n_values != n_words else bool(n_values) or self._has_a_level(row)
+
+    def find_header(self, expected: Expected, file: File) -> int | None:
+        if (named := self._row_with(expected.names)) is not None:
+            return named
+        spanning = [number for number in self.candidates if self._spans_table(self.rows[number])]
+        spanning = spanning or self.candidates[:1]
+        above_data = []
+        for number in spanning:
+            if self._is_data(self.rows[number]):
+                break
+            above_data.append(number)
+        if file.options.header:
+            above_data = above_data or spanning[:1]
+        elif expected.widths and not self.value_columns:
+            return None
+        if above_data:
+            # Rows of group names or units have repeats and gaps, which a header has not.
+            return max(above_data[:3], key=lambda number: len({*self.rows[number], ""}))
+        return self._header_of_numbers(spanning[0], file, expected)
+
+    def _row_with(self, names: tuple[str, ...]) -> int | None:
+        """The row that has most of `names`, if it has half."""
+        wanted = {folded(name) for name in names[:_MOST_COLUMNS_JUDGED] if name}
+        best, best_score = None, (0, 0)
+        for number in self.candidates if wanted else ():
+            row = self.rows[number]
+            found = [column for column, cell in enumerate(row[: self.width]) if folded(cell) in wanted]
+            if 2 * len(found) >= len(wanted) and self._spans_table(row):
+                score = sum(not self._recurs(row, column) for column in found), len({*row, ""})
+                if 2 * score[0] >= len(wanted) and score > best_score:
+                    best, best_score = number, score
+            if self._is_data(row) and self._spans_table(row):
+                break
+        return best
+
+    def _header_of_numbers(self, number: int, file: File, expected: Expected) -> int | None:
+        """Whether a row that looks like data is a header of column numbers, years or wavelengths."""
+        row = self.rows[number]
+        cells = [row[column] for column in self.used if row[column]]
+        if expected.widths or len(set(cells)) < len(cells):
+            return None
+        if len(cells) > 2 and cells[:-1] == list(map(str, range(len(cells) - 1))):
+            return number
+        below = [other for place, other in self.rows.items() if place > number]
+        few_levels = [
+            column
+            for column in self.word_columns
+            if row[column] not in self.gaps and 10 * len({other[column] for other in below}) <= len(below)
+        ]
+        odd = [row[column] for column in few_levels if not self._recurs(row, column)]
+        if len(odd) < len(few_levels):
+            return None
+        if len(self.value_columns) > 2:
+            odd += [row[column] for column in self.value_columns if row[column].isalpha()]
+        if odd := [cell for cell in odd if cell not in self.gaps]:
+            raise HedgerowError(
+                f"{file.label}, row {number + 1} may be a header or data: it has numbers, but also {odd[0]!r}, "
+                "which is unlike the rest of its column. Pass --header or --no-header."
+            )
+        return None
+
+    def with_header(self, number: int, file: File) -> Layout:
+        header, width = self.rows[number], self.width
+        below = {place: row for place, row in self.rows.items() if place > number}
+        if self.lengths[number] == width - 1 and self._starts_with_row_names(list(below.values())):
+            header = ["", *header[:-1]]
+        width = max(width, *(column + 1 for column, name in enumerate(header) if name))
+        columns = [
+            column
+            for column in range(width)
+            if header[column] or any(row[column] for row in below.values() if column < len(row))
+        ]
+        layout = Layout(number + 1, width, columns, header[:width])
+        following = next(iter(below), None)
+        if following is not None and self._is_units(below[following]):
+            layout.first_row = following + 1
+            layout.notes = (f"{file.label}, row {following + 1} was left out: it holds units, not values.",)
+        return layout
+
+    def _starts_with_row_names(self, rows: list[Row]) -> bool:
+        """R writes no header cell above its row names."""
+        return self.width - 1 in self.used and len({row[0] for row in rows}) == len(rows)
+
+    def _is_units(self, row: Row) -> bool:
+        n_values, n_words = self._values_and_words(row)
+        if n_values or self._has_a_level(row):
+            return False
+        return n_words > 1 or (n_words == 1 and all(row[column] in self.gaps for column in self.word_columns))
+
+    def without_header(self, expected: Expected) -> Layout:
+        first = next((number for number in self.candidates if not self._is_title(number)), self.candidates[0])
+        width = self.width
+        if width - 1 not in self.used and width not in expected.widths:
+            return Layout(first, width, list(range(width - 1)), None)
+        return Layout(first, width, list(range(width)), None)
+
+    def _is_title(self, number: int) -> bool:
+        cells = [cell for cell in self.rows[number] if cell]
+        lone_word = len(cells) == 1 and len(self.used) > 2 and not looks_like_value(cells[0])
+        return lone_word or 2 * self.lengths[number] <= self.width
+
+
+def is_totals(row: Row) -> bool:
+    return bool(_TOTALS.fullmatch(next(filter(None, (cell.strip(SPACES) for cell in row)), "")))
+
+
+def table_cells(
+    columns: list[pa.Array], rows: np.ndarray, layout: Layout, file: File, is_last: bool
+) -> Cells:
+    """The cells without margins, blank rows, repeats of the header and a final row of totals."""
+    for margin in sorted(set(range(len(columns))).difference(layout.columns)):
+        if (filled := np.flatnonzero(~_equal(columns[margin], ""))).size:
+            raise HedgerowError(
+                f"{file.label}, row {rows[filled[0]]:,} has {columns[margin][filled[0]].as_py()!r} outside the "
+                "table's columns. Give that column a name, or put quotes around cells that hold the separator."
+            )
+    columns = [columns[position] for position in layout.columns]
+    kept = np.ones(len(rows), bool)
+    blank = _rows_equal_to(columns, [""] * len(columns))
+    kept[blank] = False
+    if len(columns) == 1:  # here a blank row is a gap, unless the table has ended
+        kept[: np.flatnonzero(kept).max(initial=0) if is_last else None] = True
+    if layout.header:
+        kept[_rows_equal_to(columns, [layout.header[position] for position in layout.columns])] = False
+    notes = []
+    if is_last and kept.sum() > 1 and _ends_in_totals(columns, last := np.flatnonzero(kept)[-1]):
+        kept[last] = False
+        notes.append(f"{file.label}, row {rows[last]:,} was left out: it holds totals.")
+    if not kept.all():
+        mask = pa.array(kept)
+        columns, rows = [column.filter(mask) for column in columns], rows[kept]
+    return Cells(columns, rows, tuple(notes))
+
+
+def _ends_in_totals(columns: list[pa.Array], last: int) -> bool:
+    cells = [str(column[last].as_py() or "").strip(SPACES) for column in columns[:_MOST_COLUMNS_JUDGED]]
+    if not is_totals(cells):
+        return False
+    position = next(position for position, cell in enumerate(cells) if cell)
+    if _equal(columns[position], cells[position]).sum() > 1:
+        return False
+    # A level may be called Total. A row of totals has no other words, such as a label.
+    rest = cells[position + 1 :]
+    return all(cell in NUMBER_GAPS or looks_like_value(cell) for cell in rest) and (
+        "" in cells or cells[position].lower() not in ("average", "sum")
+    )
+
+
+def _rows_equal_to(columns: list[pa.Array], texts: Row) -> np.ndarray:
+    rows = np.flatnonzero(_equal(columns[0], texts[0]))
+    for column, text in zip(columns[1:], texts[1:], strict=True):
+        if not rows.size:
+            break
+        rows = rows[_equal(column.take(rows), text)]
+    return rows
+
+
+def _equal(column: pa.Array, text: str) -> np.ndarray:
+    if not pa.types.is_string(column.type):
+        return to_numpy(column.is_null()) & (not text)
+    return to_numpy(pc.equal(pc.utf8_trim(column, SPACES), text).fill_null(not text))

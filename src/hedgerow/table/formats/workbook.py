@@ -1,0 +1,122 @@
+"""A sheet of a workbook, as the text and numbers that it shows."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.errors import HedgerowError, HedgerowWarning
+from hedgerow.table.formats.layout import HEAD_ROWS, find_layout, table_cells
+from hedgerow.table.formats.part import Cells, Expected, Part
+from hedgerow.table.names import find_names, folded, listed
+
+_FIRST_DAY = r"^(?:1899-12-3[01]|1904-01-01) "  # where the two date systems put a time with no date
+
+
+class Workbook(Part):
+    def _read_names(self, expected: Expected) -> None:
+        import fastexcel
+
+        self._expected = expected
+        try:
+            with self.file.open() as stream:
+                book = fastexcel.read_excel(stream.read())
+            name = self._choose_sheet(book)
+            texts, numbers, truths = (_load(book, name, kind) for kind in ("string", "float", "boolean"))
+        except fastexcel.FastExcelError:
+            raise HedgerowError(
+                f"{self.file.label} cannot be opened as a workbook: it is cut off, has a password, or is "
+                "something else, such as a zip archive. Save it again as .xlsx, or unpack it."
+            ) from None
+        self._check_width(texts.num_columns)
+        columns = [
+            _Column(*parts)
+            for parts in zip(texts.columns, numbers.columns, truths.columns, strict=True)
+            if parts[0].null_count < len(parts[0])
+        ]
+        n_head = HEAD_ROWS + (self.file.options.skip_rows or 0)
+        head = zip(*(column.text[:n_head].fill_null("").to_pylist() for column in columns), strict=True)
+        layout = find_layout(list(map(list, head)), self.file, expected)
+        # The whole sheet is at hand, so a column whose first value is far down is no margin.
+        layout.columns = [
+            position
+            for position, column in enumerate(columns)
+            if position in layout.columns or column.text[n_head:].null_count < len(column.text[n_head:])
+        ]
+        body = [column.below(layout.first_row) for column in columns]
+        cells = table_cells(body, np.arange(layout.first_row, len(texts)) + 1, layout, self.file, True)
+        self._cells = cells._replace(notes=layout.notes + cells.notes)
+        self.names, self.has_header = layout.names, layout.header is not None
+
+    def _choose_sheet(self, book: Any) -> str:
+        names, wanted = book.sheet_names, self.file.options.sheet
+        if wanted is not None:
+            position = find_names([str(wanted)], names)[0]
+            if position < 0 and str(wanted) in map(str, range(1, len(names) + 1)):
+                position = int(wanted) - 1
+            if position < 0:
+                raise HedgerowError(f"{self.file.label} has no sheet {wanted!r}. It has {listed(names)}.")
+            return names[position]
+        if len(names) == 1:
+            return names[0]
+        sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]
+        tables = [sheet for sheet in sheets if sheet.visible == "visible" and sheet.width and sheet.height]
+        tables = [sheet for sheet in tables if self._has_expected_names(sheet)] or tables
+        tables = [sheet for sheet in tables if sheet.width > 1 and sheet.height > 1] or tables
+        if not tables:
+            raise self.file.empty()
+        largest = max(tables, key=lambda sheet: sheet.width * sheet.height)
+        if any(sheet is not largest and 2 * sheet.width > largest.width for sheet in tables):
+            raise HedgerowError(
+                f"{self.file.label} has tables on the sheets {listed([sheet.name for sheet in tables])}. "
+                "Choose one with --sheet."
+            )
+        if len(tables) > 1:
+            message = f"Read the largest sheet of {self.file.label}, {largest.name!r}. --sheet takes another."
+            warnings.warn(message, HedgerowWarning, stacklevel=2)
+        return largest.name
+
+    def _has_expected_names(self, sheet: Any) -> bool:
+        wanted = set(map(folded, self._expected.names))
+        rows = sheet.to_arrow().slice(0, 50).to_pylist() if wanted else []
+        return any(
+            2 * len(wanted.intersection(map(folded, filter(None, row.values())))) >= len(wanted)
+            for row in rows
+        )
+
+    def batches(self) -> Iterator[Callable[[], Cells]]:
+        yield lambda: self._cells
+
+
+def _load(book: Any, name: str, kind: str) -> pa.RecordBatch:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
+
+
+class _Column:
+    """The library's text keeps nine decimals, so numbers come from its floats. Only they convert to both
+    a float and a boolean, which tells them from text that looks like a number."""
+
+    def __init__(self, text: pa.Array, numbers: pa.Array, truths: pa.Array):
+        text = text.cast(pa.string())
+        is_number = pc.and_not(truths.is_valid(), pc.is_in(text, pa.array(["true", "false"])))
+        self.numbers = pc.if_else(is_number, numbers, None)
+        is_whole = pc.and_(
+            pc.equal(pc.floor(self.numbers), self.numbers), pc.less(pc.abs(self.numbers), 1e18)
+        )
+        whole = pc.if_else(is_whole, self.numbers, None).cast(pa.int64(), safe=False)
+        text = pc.replace_substring_regex(text, _FIRST_DAY, "")
+        text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
+        self.text = pc.coalesce(whole.cast(pa.string()), self.numbers.cast(pa.string()), text)
+
+    def below(self, first_row: int) -> pa.Array:
+        text, numbers = self.text[first_row:], self.numbers[first_row:]
+        if numbers.null_count == text.null_count:
+            return numbers
+        if numbers.null_count > len(numbers) / 2:
+            return text
+        # Beside text, 1.2340 cannot be taken for a thousand and more.
+        plain = pc.replace_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$", r"\00")
+        return pc.if_else(numbers.is_valid(), plain, text)

@@ -1,0 +1,1 @@
+"""What cells of text mean: numbers, dates, levels and gaps, as people spell them."""

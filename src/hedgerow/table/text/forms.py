@@ -1,0 +1,154 @@
+"""Guessing what a batch of cells holds, and parsing it as that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.table.frames import plain_column
+from hedgerow.table.kinds import Kind, as_text, kind_of_type
+from hedgerow.table.text import dates, numbers
+from hedgerow.table.text.marks import NUMBER_GAPS, SPACES, without_gaps
+from hedgerow.table.text.parsed import (
+    BOOLEAN,
+    CATEGORY,
+    CLOCK,
+    DATETIME,
+    EMPTY,
+    NUMBER,
+    Example,
+    Form,
+    Parsed,
+)
+
+MOST_STRAYS_KEPT = 8
+_SAMPLE_CELLS = 100
+_TRUTHS = {"true": True, "false": False}
+# A model that was trained on booleans also takes these.
+_MORE_TRUTHS = dict.fromkeys(["yes", "y", "t", "1", "1.0"], True) | dict.fromkeys(
+    ["no", "n", "f", "0", "0.0"], False
+)
+_STRING, _NUMERIC_TYPES = pa.string(), (pa.float64(), pa.int64())
+
+
+def looks_like_value(cell: str) -> bool:
+    """Whether a cell is a number, date, time or boolean, and so not the name of a column."""
+    is_number = numbers.looks_like_number(cell) and (" " in cell or not cell[-1].isalpha())
+    return is_number or dates.looks_like_date(cell) or dates.looks_like_time(cell) or cell.lower() in _TRUTHS
+
+
+def text_of(cells: pa.Array, name: str) -> pa.Array:
+    """Any column as the text that a CSV file would hold."""
+    return cells if cells.type == _STRING else as_text(plain_column(cells, name)).cast(_STRING)
+
+
+def parse(cells: pa.Array, name: str, form: Form | None, marks: Sequence[str]) -> Parsed:
+    """`cells` as `form`, or as what most of them look like. `marks` are the user's own for missing."""
+    is_numeric = form is None or form.kind == Kind.NUMBER
+    if is_numeric and cells.type in _NUMERIC_TYPES:
+        return _finished(numbers.typed_numbers(cells), form or NUMBER, marks)
+    text = text_of(cells, name)
+    if form == CATEGORY:
+        return _levels(text)
+    starts_plainly = _starts_plainly(text)
+    if (
+        is_numeric
+        and starts_plainly
+        and text.null_count < len(text)
+        and (parsed := numbers.plain_numbers(text))
+    ):
+        return _finished(parsed, form or NUMBER, marks)
+    if form is None and not starts_plainly and _guess(text, marks) == CATEGORY:
+        return _levels(text)
+    filled = without_gaps(text, NUMBER_GAPS, marks)
+    if filled.null_count == len(filled):
+        # Other batches will show whether None is a gap here or a level.
+        return Parsed({"": pa.nulls(len(text))}) if form else replace(_levels(text), n_filled=0)
+    if is_numeric and _starts_plainly(filled) and (parsed := numbers.plain_numbers(filled)):
+        return _finished(parsed, form or NUMBER, marks)
+    form = form or _guess(filled.drop_null(), marks)
+    if form == CATEGORY:
+        return _levels(text)
+    parsed = _parse_as(filled, form)
+    _note_strays(parsed, filled)
+    return _finished(parsed, form, marks)
+
+
+def _starts_plainly(text: pa.Array) -> bool:
+    """A cast that fails is slow, and the first cell mostly foretells it."""
+    try:
+        float(text[0].as_py() or "0")
+    except ValueError:
+        return False
+    return True
+
+
+def _levels(text: pa.Array) -> Parsed:
+    return Parsed({"": text.dictionary_encode()}, form=CATEGORY, n_filled=len(text) - text.null_count)
+
+
+def _guess(text: pa.Array, marks: Sequence[str]) -> Form:
+    if len(text) > _SAMPLE_CELLS:
+        text = text.take(np.linspace(0, len(text) - 1, _SAMPLE_CELLS).astype(np.int64))
+    trimmed = (cell.strip(SPACES) for cell in text.to_pylist() if cell)
+    cells = [cell for cell in trimmed if cell not in NUMBER_GAPS and cell not in marks]
+    if not cells:
+        return EMPTY
+    unit, n_numbers = numbers.find_unit(cells)
+    counts = {Form(Kind.NUMBER, unit): n_numbers + sum(cell.lower().endswith("inf") for cell in cells)}
+    if 2 * n_numbers <= len(cells) or cells[0].count(".") == 2:
+        counts = {
+            DATETIME: sum(map(dates.looks_like_date, cells)),
+            CLOCK: sum(map(dates.looks_like_time, cells)),
+            BOOLEAN: sum(cell.lower() in _TRUTHS for cell in cells),
+            **counts,
+        }
+    form = max(counts, key=counts.__getitem__)
+    return form if 2 * counts[form] > len(cells) else CATEGORY
+
+
+def _parse_as(text: pa.Array, form: Form) -> Parsed:
+    if form.kind == Kind.NUMBER:
+        return numbers.parse_numbers(text, form.unit)
+    if form == BOOLEAN:
+        truths = _TRUTHS | _MORE_TRUTHS
+        found = pc.index_in(pc.utf8_lower(text), pa.array(list(truths)))
+        return Parsed({"": pa.array(list(truths.values())).take(found)})
+    return dates.parse_dates(text) if form == DATETIME else dates.parse_times(text)
+
+
+def _note_strays(parsed: Parsed, text: pa.Array) -> None:
+    parsed.n_strays = parsed.values().null_count - text.null_count
+    if parsed.n_strays:
+        words = text.filter(pc.and_(parsed.values().is_null(), text.is_valid())).unique()
+        parsed.strays = [
+            Example(pc.index(text, word).as_py(), word.as_py()) for word in words[:MOST_STRAYS_KEPT]
+        ]
+
+
+def _finished(parsed: Parsed, form: Form, marks: Sequence[str]) -> Parsed:
+    if marks and form.kind == Kind.NUMBER:
+        parsed.readings = {style: without_marked(values, marks) for style, values in parsed.readings.items()}
+    values = parsed.values()
+    parsed.n_filled = len(values) - values.null_count + parsed.n_strays
+    parsed.form = form if parsed.n_filled else EMPTY
+    return parsed
+
+
+def without_marked(values: pa.Array, marks: Sequence[str]) -> pa.Array:
+    """Null for the user's marks in a column that has its type. -999 also stands for -999.0."""
+    if marks and kind_of_type(values.type) == Kind.CATEGORY:
+        return pc.if_else(pc.is_in(as_text(values), pa.array(marks, pa.large_string())), None, values)
+    if not marks or kind_of_type(values.type) not in (Kind.NUMBER, Kind.INTEGER):
+        return values
+    marked = _numbers_among(tuple(marks))
+    return pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), marked), None, values)
+
+
+@lru_cache(maxsize=64)
+def _numbers_among(marks: tuple[str, ...]) -> pa.Array:
+    found = numbers.parse_numbers(pa.array(marks, _STRING), "").values(".")
+    return found.drop_null().cast(pa.float64(), safe=False)
