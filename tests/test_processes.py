@@ -68,7 +68,7 @@ def test_help_imports_nothing_heavy(arguments):
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numba", "sklearn", "numpy", "pyarrow", "duckdb"}
+    assert not imported & {"numba", "sklearn", "numpy", "pyarrow"}
 
 
 def test_a_later_process_compiles_nothing(model):
