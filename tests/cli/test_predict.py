@@ -88,3 +88,14 @@ def test_adult_as_found_has_test_labels_with_a_full_stop(
     test = shared_data / "as-found/adult.test.gz"
     assert "'<=50K.'" in refusal(hedgerow_command("evaluate", tmp_path / "adult", test))
     assert hedgerow_command("predict", tmp_path / "adult", test).out.count("\n") == 1 + 16_281
+
+
+def test_kept_columns_come_first_as_typed(hedgerow_command, model, loans, refusal):
+    table = pd.read_csv(loans)[:3].assign(ref=["007", "=A1", "a, b"])
+    table.to_csv("new.csv", index=False)
+    lines = hedgerow_command("predict", model, "new.csv", "--keep", "ref", "--keep", "amount").out
+    written = pd.read_csv(io.StringIO(lines))
+    assert list(written)[:3] == ["ref", "amount", "prediction"]
+    assert written["ref"].tolist() == ["007", "'=A1", "a, b"]
+    assert written["amount"].equals(table["amount"])
+    assert "'ref'" in refusal(hedgerow_command("predict", model, "new.csv", "--keep", "reff"))

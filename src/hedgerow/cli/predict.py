@@ -27,6 +27,10 @@ def predict(
             "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. Default: standard output."
         ),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column to copy to the output, such as an ID. Repeatable."),
+    ] = None,
 ) -> None:
     """Write each row's prediction and probabilities, in the rows' order."""
     from hedgerow.store.model_file import read_classifier
@@ -40,7 +44,7 @@ def predict(
         with Source(data, reading) as source:
             if output:
                 check_destination(output, [model_file, *source.paths])
-            batches = ((batch, None) for batch in source.batches(model.schema_))
+            batches = source.batches_keeping(model.schema_, keep or ())
             n_rows = write_predictions(model, batches, output or sys.stdout.buffer)
     if output:
         print(f"Wrote {counted(n_rows, 'prediction')} to {printable(output)}.", file=sys.stderr)
