@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hedgerow.errors import HedgerowError as HedgerowError
     from hedgerow.methods.forest import ForestClassifier as ForestClassifier
+    from hedgerow.methods.granules.classifier import GranuleClassifier as GranuleClassifier
     from hedgerow.methods.granules.entropy import tolerance_entropy as tolerance_entropy
     from hedgerow.store.model_file import load as load
     from hedgerow.store.model_file import save as save
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `hedgerow --help` imports neither Numba nor scikit-learn.
 _MODULES = {
     "ForestClassifier": "methods.forest",
+    "GranuleClassifier": "methods.granules.classifier",
     "HedgerowError": "errors",
     "load": "store.model_file",
     "read_table": "table.reading",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "forest": "ForestClassifier",
+    "granules": "GranuleClassifier",
 }
 Method = StrEnum("Method", list(METHODS))  # type: ignore[misc]
 

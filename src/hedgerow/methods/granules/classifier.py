@@ -1,0 +1,240 @@
+"""The estimator."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+
+from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
+from hedgerow.methods.forest import CLASS_WEIGHT, COUNT
+from hedgerow.methods.granules.encoding import columns_from_state
+from hedgerow.methods.granules.ensemble import Ensemble, route, some
+from hedgerow.methods.granules.entropy import positions_of
+from hedgerow.methods.granules.fitting import Passes, Settings, fit_ensemble
+from hedgerow.methods.granules.forests import SHAPES, Grove
+from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
+from hedgerow.methods.granules.plan import spare_sets
+from hedgerow.runtime.hashing import derive_key
+from hedgerow.runtime.state import State, require
+from hedgerow.runtime.threads import spans, thread_count
+from hedgerow.table.inputs import MatrixTable
+from hedgerow.table.names import listed
+from hedgerow.table.schema import Schema
+from hedgerow.table.values import MatrixValues, Values
+
+_CELLS_PER_BATCH = 1 << 23
+_PILOT_STREAM, _ENSEMBLE_STREAM = range(2)
+
+
+class GranuleDescription(NamedTuple):
+    missing: tuple[str, ...]
+    rows: int
+    """The rows that its member learnt from: those that lack no other column."""
+    own_rows: int
+    """The rows that lack exactly these columns."""
+    accuracy: float
+    entropy: float
+    entropy_error: float
+    weight: float
+    lost: tuple[str, ...]
+    """If not empty, the member votes only on rows that lack these columns."""
+
+
+class GranuleClassifier(TableClassifier):
+    """One member for each common pattern of gaps, blended with a forest that takes any row.
+
+    docs/granules.md describes the method and the parameters.
+
+    >>> table = {"size": [1.0, None, 3.0, 4.0] * 20, "colour": ["red", "red", "blue", "blue"] * 20}
+    >>> model = GranuleClassifier(random_state=0).fit(table, ["keep", "keep", "sell", "sell"] * 20)
+    >>> [(granule.missing, granule.rows) for granule in model.granules_]
+    [((), 60), (('size',), 80)]
+    >>> model.predict({"size": [None, 1.0], "colour": ["blue", None]}).tolist()
+    ['sell', 'keep']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "member": [StrOptions({"forest", "network"}), HasMethods(["fit", "predict", "get_params"])],
+        "may_go_missing": ["array-like", str, Integral, None],
+        "n_spares": [Interval(Integral, 0, None, closed="left")],
+        "n_estimators": [COUNT],
+        "min_samples_leaf": [StrOptions({"auto"}), COUNT],
+        "max_members": [COUNT],
+        "min_rows": [COUNT],
+        "radius": [Interval(Real, 0, None, closed="left")],
+        "entropy_rows": [StrOptions({"all", "complete"})],
+        "voting": [StrOptions({"soft", "hard"})],
+        "fallback_weight": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
+        "class_weight": CLASS_WEIGHT,
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        member: Any = "forest",
+        *,
+        may_go_missing: Any = None,
+        n_spares: int = 3,
+        n_estimators: int = 150,
+        min_samples_leaf: int | str = "auto",
+        max_members: int = 32,
+        min_rows: int = 30,
+        radius: float = 0.2,
+        entropy_rows: str = "all",
+        voting: str = "soft",
+        fallback_weight: float | str = "auto",
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.member = member
+        self.may_go_missing = may_go_missing
+        self.n_spares = n_spares
+        self.n_estimators = n_estimators
+        self.min_samples_leaf = min_samples_leaf
+        self.max_members = max_members
+        self.min_rows = min_rows
+        self.radius = radius
+        self.entropy_rows = entropy_rows
+        self.voting = voting
+        self.fallback_weight = fallback_weight
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @classmethod
+    def as_published(cls, **changes: Any) -> Self:
+        """The settings of Dong, Shen and Li (2023). The forest answers only rows that no member covers."""
+        published = {
+            "member": "network",
+            "n_spares": 0,
+            "min_samples_leaf": 1,
+            "max_members": 256,
+            "min_rows": 1,
+            "entropy_rows": "complete",
+            "voting": "hard",
+            "fallback_weight": 0,
+        }
+        return cls(**(published | changes))
+
+    def _fit(self, data: TrainingSet) -> None:
+        named = self._named_columns(data.schema)
+        weights, seed = data.weighted_by_class(self.class_weight), seed_of(self.random_state)
+        pilot_seed = derive_key(seed, _PILOT_STREAM) % 2**63
+        pilot = Grove.pilot(data, weights, pilot_seed)
+        shapes = (
+            [*SHAPES]
+            if self.min_samples_leaf == "auto"
+            else [SHAPES[0]._replace(min_rows_leaf=int(self.min_samples_leaf))]
+        )
+        few_trees = -(-self.n_estimators // 4)
+        settings = Settings(
+            member=self.member,
+            member_trees=few_trees,
+            shape=pilot.best_shape(shapes, pilot_seed),
+            min_rows=self.min_rows,
+            radius=self.radius,
+            complete_rows_only=self.entropy_rows == "complete",
+            hard_votes=self.voting == "hard",
+            fallback_weight=None if self.fallback_weight == "auto" else float(self.fallback_weight),
+        )
+        passes = Passes(data, weights, settings)
+
+        # Each job is the columns lost, the most members and the fallback's trees.
+        jobs = [(np.empty(0, np.int64), self.max_members, self.n_estimators)]
+        sets = spare_sets([column for column in named if column in passes.in_use])
+        jobs += [(lost, -(-self.max_members // len(sets)), self.n_estimators) for lost in sets]
+        if self.n_spares:
+            # Where training had gaps, the forest has learnt what they mean, and a spare would hide that.
+            ranked = pilot.columns_by_importance(data.schema.n_columns, pilot_seed)
+            complete = ranked[~np.isin(ranked, [*passes.gaps.columns, *named])]
+            jobs += [(np.array([column]), 0, few_trees) for column in complete[: self.n_spares]]
+        seed = derive_key(seed, _ENSEMBLE_STREAM)
+        self.ensembles_ = [
+            fit_ensemble(passes, *job, derive_key(seed, number)) for number, job in enumerate(jobs)
+        ]
+        self.columns_in_use_ = passes.in_use
+
+    def _named_columns(self, schema: Schema) -> list[int]:
+        if self.may_go_missing is None:
+            return []
+        return positions_of(self.may_go_missing, schema.names, schema.n_columns, "may_go_missing")
+
+    @property
+    def granules_(self) -> list[GranuleDescription]:
+        """One entry for each member. The weights of those with the same `lost` add up to 1."""
+        self._require_fitted()
+        return [
+            GranuleDescription(
+                self._names(member.missing),
+                member.n_rows,
+                member.n_own_rows,
+                member.accuracy,
+                member.entropy,
+                member.entropy_error,
+                member.weight,
+                self._names(ensemble.lost),
+            )
+            for ensemble in self.ensembles_
+            for member in ensemble.members
+        ]
+
+    @property
+    def spares_(self) -> list[tuple[str, ...]]:
+        """The sets of columns whose loss the model is prepared for."""
+        self._require_fitted()
+        return [self._names(ensemble.lost) for ensemble in self.ensembles_[1:]]
+
+    def _names(self, columns: np.ndarray) -> tuple[str, ...]:
+        return tuple(self.schema_.name_of(column) for column in columns.tolist())
+
+    def fit_notes(self) -> list[str]:
+        n_members = len(self.ensembles_[0].members)
+        notes = [f"Fitted members for {n_members} pattern{'s' * (n_members != 1)} of gaps."]
+        if guarded := list(dict.fromkeys(name for lost in self.spares_ for name in lost)):
+            notes.append(f"Prepared for the loss of {listed(guarded)}.")
+        return notes
+
+    def members_proba(self, X: Any) -> np.ndarray:
+        """The vote of the members alone; NaN for the rows that none of them answers."""
+        self._require_fitted()
+        return self._answer(self.schema_.values(X), Ensemble.members_proba)
+
+    def _predict_proba(self, values: Values) -> np.ndarray:
+        return self._answer(values, Ensemble.proba)
+
+    def _answer(self, values: Values, ask: Any) -> np.ndarray:
+        proba = np.empty((values.n_rows, len(self.classes_)))
+        hard, n_threads = self.voting == "hard", thread_count(self.n_jobs)
+        width = 64 if values.sparse is not None else self.n_features_in_
+        for span in spans(values.n_rows, 256 + _CELLS_PER_BATCH // (width + len(self.classes_))):
+            batch = self._batch(values, span)
+            gaps = Gaps.of(batch, columns_with_gaps(batch, self.columns_in_use_))
+            chosen = route(self.ensembles_, gaps)
+            for index in np.unique(chosen):
+                rows = np.flatnonzero(chosen == index)
+                proba[span][rows] = ask(
+                    self.ensembles_[index], some(batch, rows), gaps.take(rows), hard, n_threads
+                )
+        return proba
+
+    def _batch(self, values: Values, rows: slice) -> Values:
+        """The rows, converted once for all the members."""
+        if values.sparse is not None:
+            return values.take(rows)
+        return MatrixValues(
+            MatrixTable(np.ascontiguousarray(values.block(rows, np.arange(self.n_features_in_))))
+        )
+
+    def _fitted_state(self) -> State:
+        ensembles = [ensemble.to_state() for ensemble in self.ensembles_]
+        return {"columns_in_use": self.columns_in_use_, "ensembles": ensembles}
+
+    def _restore(self, state: State) -> None:
+        levels, n_classes = self.schema_.n_levels, len(self.classes_)
+        self.columns_in_use_ = columns_from_state(state, "columns_in_use", self.n_features_in_)
+        self.ensembles_ = [Ensemble.from_state(stored, levels, n_classes) for stored in state["ensembles"]]
+        require(np.all(np.diff(self.columns_in_use_) > 0), "the columns in use are out of order")
+        require(self.ensembles_ and not len(self.ensembles_[0].lost), "no ensemble takes every row")
