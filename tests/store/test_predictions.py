@@ -59,3 +59,13 @@ def test_a_copied_column_cannot_hide_the_prediction():
     model, table = fitted_on(["a", "b"])
     with pytest.raises(HedgerowError, match="Cannot keep 'prediction'"):
         write_predictions(model, [(table, pa.table({"prediction": range(40)}))], io.BytesIO())
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [0.0, 1.0], [np.datetime64("2023-01-01"), np.datetime64("2024-01-01")]]
+)
+def test_a_prediction_is_spelt_as_in_its_probabilitys_name(labels):
+    model, table = fitted_on(labels)
+    write_predictions(model, [(table, None)], stream := io.BytesIO())
+    header, first, *_ = (line.split(",") for line in stream.getvalue().decode().splitlines())
+    assert header[1] == f"probability_{first[0]}"

@@ -2,6 +2,7 @@ import datetime
 import io
 
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from hedgerow import HedgerowError
@@ -38,3 +39,15 @@ def test_quotes_begin_with_the_batch_that_needs_them():
 def test_a_nested_column_is_refused_as_text():
     with pytest.raises(HedgerowError, match=r"Write \.parquet"):
         as_csv(pa.table({"a": [[1]]}))
+
+
+def test_parquet_keeps_the_first_batchs_types_or_nothing(tmp_path):
+    def write_both(first, second):
+        with table_writer(tmp_path / "out.parquet", pa.table({"a": first}).schema) as write:
+            write(pa.table({"a": first}))
+            write(pa.table({"a": second}))
+
+    write_both(["x"], [1])
+    with pytest.raises(HedgerowError, match="changes its type"):
+        write_both([1], ["x"])
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pydict() == {"a": ["x", "1"]}

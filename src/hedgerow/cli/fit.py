@@ -30,7 +30,7 @@ def fit(
     method: Annotated[Method, Option(help="The kind of model.")] = Method["forest"],
     published: Annotated[bool, Option("--published", help="Use the settings of the method's paper.")] = False,
     trees: Annotated[
-        int | None, Option(metavar="N", min=1, help="The number of trees. Default: 150.")
+        int | None, Option(metavar="N", min=1, max=100_000, help="The number of trees. Default: 150.")
     ] = None,
     seed: Seed = 0,
     drop: Drop = None,

@@ -82,7 +82,8 @@ def print_fit(fit: Fit) -> None:
             f"{'' if validation.folds == 1 else 'up to '}{validation.fitted_rows:,} of the others."
         )
         if validation.repeated_rows:
-            print(f"{counted(validation.repeated_rows, 'repeated row')} stayed on the side of the original.")
+            repeats = counted(validation.repeated_rows, "repeat")
+            print(f"Rows that are alike in every column used stayed on one side ({repeats}).")
         print_scores(validation.scores)
     size = fit.path.stat().st_size
     shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"

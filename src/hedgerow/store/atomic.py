@@ -13,7 +13,7 @@ from hedgerow.errors import HedgerowError
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if the block ends without an error."""
     check_destination(path)
-    destination = Path(path).resolve()  # write through a link, as `open` would
+    destination = Path(os.path.realpath(path))  # write through a link, as `open` would
     try:
         # A folder of its own, since some writers put temporary files beside theirs.
         with tempfile.TemporaryDirectory(prefix=".hedgerow-", dir=destination.parent) as folder:
@@ -32,7 +32,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def check_destination(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Refuse, before any long work, a path that cannot be written or is one of `inputs`."""
     destination = Path(path)
-    folder = destination.resolve().parent
+    folder = Path(os.path.realpath(path)).parent
     if not folder.is_dir():
         raise HedgerowError(f"Cannot write {path}: there is no folder {folder}.")
     if destination.exists():

@@ -49,6 +49,7 @@ def _predictions(model: TableClassifier, batches: Iterable[Batch]) -> Iterator[p
 
 
 def _answers(model: TableClassifier, probabilities: np.ndarray) -> pa.Table:
-    predicted = pa.array(model.labels_of(probabilities), pa.array(model.classes_).type)
-    names = ["prediction", *(f"probability_{label}" for label in model.classes_.tolist())]
+    classes = pa.array(model.classes_)
+    predicted = pa.array(model.labels_of(probabilities), classes.type)
+    names = ["prediction", *(f"probability_{label}" for label in classes.cast(pa.string()).to_pylist())]
     return pa.table([predicted, *np.ascontiguousarray(probabilities.T, np.float32)], names)

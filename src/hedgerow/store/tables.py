@@ -42,7 +42,17 @@ def table_writer(output: Path | BinaryIO, schema: pa.Schema) -> Iterator[Write]:
         else:
             from pyarrow.parquet import ParquetWriter
 
-            yield stack.enter_context(ParquetWriter(sink, schema)).write
+            writer = stack.enter_context(ParquetWriter(sink, schema))
+            yield lambda rows: writer.write(_cast(rows, schema))
+
+
+def _cast(rows: pa.RecordBatch | pa.Table, schema: pa.Schema) -> pa.RecordBatch | pa.Table:
+    try:
+        return rows if rows.schema == schema else rows.cast(schema)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise HedgerowError(
+            f"A column changes its type, which Parquet cannot hold ({error}). Write .csv."
+        ) from None
 
 
 def spreadsheet_text(cells: pa.Array) -> pa.Array:
