@@ -1,0 +1,1 @@
+"""Growing trees level by level from class counts, wherever the rows live."""
