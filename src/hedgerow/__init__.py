@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from hedgerow.methods.forest import ForestClassifier as ForestClassifier
     from hedgerow.methods.granules.classifier import GranuleClassifier as GranuleClassifier
     from hedgerow.methods.granules.entropy import tolerance_entropy as tolerance_entropy
+    from hedgerow.methods.rule_tree import RuleTreeClassifier as RuleTreeClassifier
     from hedgerow.store.model_file import load as load
     from hedgerow.store.model_file import save as save
     from hedgerow.table.reading import read_table as read_table
@@ -17,6 +18,7 @@ _MODULES = {
     "ForestClassifier": "methods.forest",
     "GranuleClassifier": "methods.granules.classifier",
     "HedgerowError": "errors",
+    "RuleTreeClassifier": "methods.rule_tree",
     "load": "store.model_file",
     "read_table": "table.reading",
     "save": "store.model_file",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 METHODS = {
     "forest": "ForestClassifier",
     "granules": "GranuleClassifier",
+    "tree": "RuleTreeClassifier",
 }
 Method = StrEnum("Method", list(METHODS))  # type: ignore[misc]
 
