@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from hedgerow.methods.granules.classifier import GranuleClassifier as GranuleClassifier
     from hedgerow.methods.granules.entropy import tolerance_entropy as tolerance_entropy
     from hedgerow.methods.rule_tree import RuleTreeClassifier as RuleTreeClassifier
+    from hedgerow.report.rules import Rules as Rules
     from hedgerow.store.model_file import load as load
     from hedgerow.store.model_file import save as save
     from hedgerow.table.reading import read_table as read_table
@@ -19,6 +20,7 @@ _MODULES = {
     "GranuleClassifier": "methods.granules.classifier",
     "HedgerowError": "errors",
     "RuleTreeClassifier": "methods.rule_tree",
+    "Rules": "report.rules",
     "load": "store.model_file",
     "read_table": "table.reading",
     "save": "store.model_file",

@@ -9,11 +9,13 @@ import typer
 from hedgerow.cli.fit import fit
 from hedgerow.cli.predict import evaluate, predict
 from hedgerow.cli.process import exit_on_signals, last_resort, plain_failures
+from hedgerow.cli.rules import rules
 
 COMMANDS = [
     fit,
     predict,
     evaluate,
+    rules,
 ]
 
 app = typer.Typer(

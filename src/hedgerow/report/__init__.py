@@ -1,0 +1,1 @@
+"""What a model has learnt, for people and for other programs."""

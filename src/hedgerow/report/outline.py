@@ -1,0 +1,144 @@
+"""A rule tree as branches that people would draw: the chain of a multiway split is one fork again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.engine.forest import Forest
+from hedgerow.engine.levelwise.rule_tree import continues_chain
+from hedgerow.engine.tree import class_weights, fields_of
+from hedgerow.runtime.threads import spans
+from hedgerow.table.bins import N_CODES
+from hedgerow.table.values import Values
+
+_CELLS_PER_BLOCK = 1 << 22
+
+
+class Test(NamedTuple):
+    """Which codes of a feature lead to a branch. Sets of codes are ints with a bit for each; bit 0 is a gap."""
+
+    feature: int
+    codes: int
+    among: int
+    """The codes that reach the fork, given the tests above it."""
+
+    @property
+    def takes_missing(self) -> bool:
+        return bool(self.codes & 1)
+
+
+@dataclass(eq=False)
+class Branch:
+    node: int
+    depth: int = 0
+    parent: "Branch | None" = field(default=None, repr=False)
+    tests: dict[int, Test] = field(default_factory=dict)
+    """The last test of each feature on the way here, in the order first met."""
+    feature: int = -1
+    """The feature of its own test; the root has none."""
+    children: list["Branch"] = field(default_factory=list, repr=False)
+    n_leaves: int = 0
+
+    @property
+    def test(self) -> Test:
+        return self.tests[self.feature]
+
+
+class Outline:
+    def __init__(self, forest: Forest) -> None:
+        (tree,) = forest
+        self.bins, self.n_classes, self._ranks = forest.bins, forest.n_classes, tree.ranks
+        self.weights = class_weights(tree, forest.n_classes)
+        """The training weight of each class at each node."""
+        self._fields = [part.tolist() for part in fields_of(tree.nodes)]
+        self._continues = continues_chain(tree, forest.bins).tolist()
+        self._all_codes = [(4 << n_edges) - 1 for n_edges in self.bins.n_edges.tolist()] + [
+            sum(1 << rank for rank in set(self.ranks_of(feature).tolist()))
+            for feature in range(self.bins.n_numeric, self.bins.n_features)
+        ]
+        self.branches: list[Branch] = []
+        """All of them, each before its children."""
+        waiting = [Branch(node=0)]
+        while waiting:
+            self.branches.append(branch := waiting.pop())
+            branch.children = self._fork(branch)
+            waiting += reversed(branch.children)
+        for branch in reversed(self.branches):
+            branch.n_leaves = sum(child.n_leaves for child in branch.children) or 1
+
+    def _fork(self, branch: Branch) -> list[Branch]:
+        lows, spans, features, links, is_leaf = self._fields
+        node, feature = branch.node, features[branch.node]
+        if is_leaf[node]:
+            return []
+        rest = among = self.all_codes(feature) if feature not in branch.tests else branch.tests[feature].codes
+        ways = []
+        while not ways or self._continues[node]:
+            left = ((2 << spans[node]) - 1) << lows[node]
+            ways.append((node + links[node], rest & left))
+            node, rest = node + links[node] + 1, rest & ~left
+        ways.append((node, rest))
+        ways.sort(key=lambda way: (way[1] < 2, lowest_code(way[1])))  # by value, a branch for gaps alone last
+        return [
+            Branch(
+                child,
+                branch.depth + 1,
+                branch,
+                branch.tests | {feature: Test(feature, codes, among)},
+                feature,
+            )
+            for child, codes in ways
+        ]
+
+    def all_codes(self, feature: int) -> int:
+        return self._all_codes[feature]
+
+    def is_category(self, feature: int) -> bool:
+        return feature >= self.bins.n_numeric
+
+    def ranks_of(self, feature: int) -> np.ndarray:
+        """A category's rank for a gap, and then for each level."""
+        category = feature - self.bins.n_numeric
+        return self._ranks[self.bins.level_starts[category] : self.bins.level_starts[category + 1]]
+
+    def levels_in(self, feature: int, codes: int) -> np.ndarray:
+        """The positions, among the column's levels, of those whose ranks are in `codes`."""
+        return np.flatnonzero(_as_mask(codes)[self.ranks_of(feature)[1:]])
+
+    def bounds(self, feature: int, codes: int, among: int) -> tuple[float | None, float | None]:
+        """The edges that the values of `codes` lie above and up to; None where `among` goes no further."""
+        edges, lowest, highest = self.bins.edges_of(feature), lowest_code(codes), codes.bit_length() - 1
+        above = float(edges[lowest - 2]) if lowest > lowest_code(among) else None
+        return above, float(edges[highest - 1]) if highest < among.bit_length() - 1 else None
+
+    def down_to(self, depth: int | None) -> Iterator[Branch]:
+        return (branch for branch in self.branches if depth is None or branch.depth <= depth)
+
+    def tally(self, values: Values, labels: np.ndarray) -> np.ndarray:
+        """Like `weights`, but the counts of other rows."""
+        counts = np.zeros(self.weights.shape, np.int64)
+        for block in spans(values.n_rows, max(1024, _CELLS_PER_BLOCK // (1 + self.bins.n_features))):
+            codes, own_labels = self.bins.encode(values.block(block, self.bins.columns)), labels[block]
+            waiting = [(self.branches[0], np.arange(len(own_labels)))]
+            while waiting:
+                branch, rows = waiting.pop()
+                counts[branch.node] += np.bincount(own_labels[rows], minlength=self.n_classes)
+                if branch.children and len(rows):
+                    feature = branch.children[0].feature
+                    found = codes[feature, rows]
+                    found = self.ranks_of(feature)[found] if self.is_category(feature) else found
+                    waiting += [(child, rows[_as_mask(child.test.codes)[found]]) for child in branch.children]
+        return counts
+
+
+def lowest_code(codes: int) -> int:
+    """The lowest code of a value; -1 if there is none."""
+    values = codes & ~1
+    return (values & -values).bit_length() - 1
+
+
+def _as_mask(codes: int) -> np.ndarray:
+    octets = np.frombuffer(codes.to_bytes(N_CODES // 8, "little"), np.uint8)
+    return np.unpackbits(octets, bitorder="little").view(np.bool_)

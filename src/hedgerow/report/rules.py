@@ -1,0 +1,184 @@
+"""A rule tree's rules: as an indented tree, as if-then rules, as a picture and as SQL."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hedgerow.errors import HedgerowError
+from hedgerow.methods.base import TableClassifier
+from hedgerow.methods.rule_tree import RuleTreeClassifier
+from hedgerow.report import picture
+from hedgerow.report.outline import Branch, Outline
+from hedgerow.report.sql import case_expression
+from hedgerow.report.wording import Wording, plain
+from hedgerow.table.labels import codes_among
+
+_MOST_LINES_DRAWN = 48
+
+
+class Rule(NamedTuple):
+    """One leaf. Every row meets the conditions of exactly one rule."""
+
+    conditions: tuple[str, ...]
+    label: Any
+    rows: float
+    support: float
+    """The share of all rows that meet the conditions."""
+    confidence: float | None
+    """The share of those that have the class `label`; None if there are none."""
+
+
+class Rules:
+    """The rules of a fitted `RuleTreeClassifier`. Iterating gives each `Rule`, the best supported first.
+
+    >>> import pyarrow as pa
+    >>> tree = RuleTreeClassifier().fit(pa.table({"age": [20, 30, 50, 60] * 5}), ["no", "no", "yes", "yes"] * 5)
+    >>> print(Rules(tree).sql())
+    CASE
+      WHEN "age" > 40 THEN 'yes'
+      ELSE 'no'
+    END
+    """
+
+    def __init__(self, model: TableClassifier) -> None:
+        if not isinstance(model, RuleTreeClassifier):
+            raise HedgerowError(
+                f"A {type(model).__name__} is not one tree, so it has no rules. Fit a RuleTreeClassifier "
+                "(--method tree)."
+            )
+        model._require_fitted()
+        self._schema, self._classes, self._outline = model.schema_, model.classes_, Outline(model.forest_)
+        self._wording, weights = Wording(self._outline, model.schema_), self._outline.weights
+        labels = model.labels_of(weights / weights.sum(axis=1, keepdims=True))
+        self._label_codes: list[int] = codes_among(model.classes_, labels).tolist()
+        self._counts = weights / model.row_weight_
+        self._counted = "training rows" if model.row_weight_ == 1 else "weighted training rows"
+
+    def measured_on(self, X: Any, y: Any) -> Self:
+        """The same rules, with the support and confidence that they have on other rows."""
+        return self.measured_on_batches([(X, y)])
+
+    def measured_on_batches(self, batches: Iterable[tuple[Any, Any]]) -> Self:
+        counts = np.zeros(self._counts.shape)
+        for X, y in batches:
+            values, labels = self._schema.values(X), codes_among(self._classes, y)
+            if len(labels) != values.n_rows:
+                raise HedgerowError(
+                    f"X has {values.n_rows:,} rows and y has {len(labels):,}. Pass a label a row."
+                )
+            counts += self._outline.tally(values, labels)
+        if not counts.any():
+            raise HedgerowError("There is no row with a label to measure the rules on.")
+        measured = copy.copy(self)
+        measured._counts, measured._counted = counts, "rows given"
+        return measured
+
+    def __len__(self) -> int:
+        return self._outline.branches[0].n_leaves
+
+    def __iter__(self) -> Iterator[Rule]:
+        leaves = (branch for branch in self._outline.branches if not branch.children)
+        rules = (self._rule(leaf, tuple(map(self._wording.alone, leaf.tests.values()))) for leaf in leaves)
+        return iter(sorted(rules, key=lambda rule: -rule.rows))
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
+
+    def text(self, max_depth: int | None = None) -> str:
+        """An indented tree. Branches below `max_depth` are summed up."""
+        lines = []
+        for branch in self._outline.down_to(_checked(max_depth)):
+            if branch.depth == 0 and branch.children:
+                continue
+            line = "|   " * (branch.depth - 1) + self._title(branch)
+            is_end = not branch.children or branch.depth == max_depth
+            lines.append(f"{line}: {self._detail(branch, is_end)}" if is_end else line)
+        return "\n".join([*lines, "", self._note()])
+
+    def if_then(self) -> str:
+        """A rule for each leaf."""
+        parts = []
+        for rule in self:
+            conditions = "\n AND ".join(rule.conditions) or "true"
+            confidence = "n/a" if rule.confidence is None else _percent(rule.confidence)
+            parts.append(
+                f"  IF {conditions}\nTHEN {plain(rule.label)}  (support {_percent(rule.support)}, "
+                f"{_rows(rule.rows)}; confidence {confidence})"
+            )
+        return "\n\n".join([*parts, self._note("Support and confidence are")])
+
+    def sql(self) -> str:
+        """An expression that gives, for a table with the training columns, the class that `predict` gives."""
+        return case_expression(self._outline, self._schema, self._labels)
+
+    def svg(self, max_depth: int | None = None) -> str:
+        """A picture. By default it goes as deep as fits a page."""
+        max_depth = _checked(max_depth) or self._depth_that_fits()
+        order = np.argsort(-self._outline.weights[0], kind="stable")  # the largest classes get the colours
+        places, boxes = np.argsort(order).tolist(), []
+        for branch in self._outline.down_to(max_depth):
+            counts = self._counts[branch.node, order]
+            detail = self._detail(branch, not branch.children or branch.depth == max_depth)
+            label = None if branch.children else places[self._label_codes[branch.node]]
+            shares = (counts / (counts.sum() or 1)).tolist()
+            boxes.append(picture.Box(branch.depth, self._title(branch), detail, shares, label))
+        return picture.draw(boxes, [plain(label) for label in self._classes[order]], self._note())
+
+    @cached_property
+    def _labels(self) -> list[Any]:
+        """Each node's class."""
+        classes = list(self._classes) if self._classes.dtype.kind in "mM" else self._classes.tolist()
+        return [classes[code] for code in self._label_codes]
+
+    def _depth_that_fits(self) -> int:
+        added: Counter[int] = Counter()
+        for branch in self._outline.branches:
+            added[branch.depth] += max(len(branch.children) - 1, 0)
+        depth, n_lines = 1, 1 + added[0]
+        while added[depth] and n_lines + added[depth] <= _MOST_LINES_DRAWN:
+            depth, n_lines = depth + 1, n_lines + added[depth]
+        return depth
+
+    def _rule(self, branch: Branch, conditions: tuple[str, ...] = ()) -> Rule:
+        counts = self._counts[branch.node]
+        rows, right = float(counts.sum()), float(counts[self._label_codes[branch.node]])
+        support = rows / float(self._counts[0].sum())
+        return Rule(conditions, self._labels[branch.node], rows, support, right / rows if rows else None)
+
+    def _title(self, branch: Branch) -> str:
+        return self._wording.in_tree(branch.test) if branch.depth else "all rows"
+
+    def _detail(self, branch: Branch, is_end: bool) -> str:
+        rule = self._rule(branch)
+        if branch.children:
+            return f"{branch.n_leaves:,} leaves, " * is_end + _rows(rule.rows)
+        share = "" if rule.confidence is None else f"{_percent(rule.confidence)} of "
+        return f"{plain(rule.label)} ({share}{_rows(rule.rows)})"
+
+    def _note(self, figures: str = "Figures are") -> str:
+        has_levels = len(self._outline.bins.n_levels) > 0
+        return f"{figures} of the {self._counted}." + " Rare and unseen levels count as missing." * has_levels
+
+
+def _checked(max_depth: int | None) -> int | None:
+    if max_depth is not None and max_depth < 1:
+        raise HedgerowError(f"max_depth is {max_depth}. Pass 1 or more, or None.")
+    return max_depth
+
+
+def _percent(share: float) -> str:
+    """Never 0% or 100% unless it is."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def _rows(count: float) -> str:
+    return f"{count:,.1f}".removesuffix(".0") + (" row" if count == 1 else " rows")

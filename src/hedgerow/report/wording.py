@@ -1,0 +1,80 @@
+"""A branch's test in words: the user's column names, levels and units."""
+
+import datetime
+from typing import Any
+
+from hedgerow.report.outline import Outline, Test
+from hedgerow.table.kinds import Kind
+from hedgerow.table.schema import Schema
+
+_ALWAYS_LISTED = 3
+
+
+def plain(value: object) -> str:
+    """A name or a label as it is, unless that would be invisible or steer a terminal."""
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    return text if text and text.isprintable() and text == text.strip() else repr(text)
+
+
+def threshold(schema: Schema, column: int, edge: float) -> Any:
+    """The greatest value of the column's kind that lies below `edge`, or on it."""
+    try:
+        return schema.user_value(column, edge)
+    except OverflowError:  # a date outside the years 1 to 9999
+        return datetime.datetime.max if edge > 0 else datetime.datetime.min
+
+
+class Wording:
+    def __init__(self, outline: Outline, schema: Schema) -> None:
+        self._outline, self._schema = outline, schema
+        self._known: dict[Test, str] = {}
+
+    def in_tree(self, test: Test) -> str:
+        """What the test adds to those above it."""
+        if test not in self._known:
+            self._known[test] = self._say(test)
+        return self._known[test]
+
+    def alone(self, test: Test) -> str:
+        """The test together with all those of its feature above it."""
+        return self.in_tree(test._replace(among=self._outline.all_codes(test.feature)))
+
+    def _say(self, test: Test) -> str:
+        column = int(self._outline.bins.columns[test.feature])
+        name = plain(self._schema.name_of(column))
+        if test.codes < 2:
+            return f"{name} is missing"
+        say = self._say_levels if self._outline.is_category(test.feature) else self._say_range
+        return say(test, column, name) + " (or missing)" * test.takes_missing
+
+    def _say_levels(self, test: Test, column: int, name: str) -> str:
+        inside = self._outline.levels_in(test.feature, test.codes & ~1)
+        outside = self._outline.levels_in(test.feature, test.among & ~test.codes)
+        if len(outside) == 0 and len(inside) > 1:
+            return f"{name} is not missing"
+        is_listed = len(inside) <= max(len(outside), _ALWAYS_LISTED)
+        levels = self._schema.level_sets[column].take(inside if is_listed else outside).to_pylist()
+        if len(levels) == 1:
+            return f"{name} {'=' if is_listed else '!='} {levels[0]!r}"
+        return f"{name} {'in' if is_listed else 'not in'} {{{', '.join(map(repr, levels))}}}"
+
+    def _say_range(self, test: Test, column: int, name: str) -> str:
+        above, up_to = self._outline.bounds(*test)
+        if above is None and up_to is None:
+            return f"{name} is not missing"
+        if self._schema.kinds[column] == Kind.BOOLEAN:
+            return f"{name} is {'true' if up_to is None else 'false'}"
+        low, high = (
+            None if edge is None else _shown(threshold(self._schema, column, edge)) for edge in (above, up_to)
+        )
+        if high is None:
+            return f"{name} > {low}"
+        return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, datetime.timedelta) and value < datetime.timedelta(0):
+        return f"-{-value}"
+    return str(value)
