@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil, log2
 
 import numpy as np
 from numba import uint64
 
 from hedgerow.engine.nodes import LOWER_HALF, feature_of, is_leaf, link_of, low_of, make_node, span_of
+from hedgerow.engine.sparse_walk import SparseBins
 from hedgerow.engine.tree import Tree
 from hedgerow.engine.walk import Edges, Ranks, Trees
 from hedgerow.errors import HedgerowError
@@ -56,6 +58,11 @@ class Forest:
     def n_nodes(self) -> int:
         return len(self.nodes)
 
+    @cached_property
+    def depth(self) -> float:
+        """That of a balanced tree of the mean size, root and leaf counted."""
+        return log2(1 + self.n_nodes / self.n_trees)
+
     def __iter__(self) -> Iterator[Tree]:
         nodes, tallies = (
             np.split(self.nodes, self.node_starts[1:-1]),
@@ -90,9 +97,9 @@ class Forest:
     def walk_trees(self) -> Trees:
         shares = np.zeros(len(self.tallies))
         _share_out(self.nodes, self.node_starts, self.tallies, self.tally_starts, shares)
-        return Trees(
-            self.nodes, self.node_starts, self.tally_starts, (self.tallies >> 32).astype(np.uint32), shares
-        )
+        labels = (self.tallies >> 32).astype(np.uint32)
+        steps_per_round = min(ceil(self.depth / 4), 4) if self.bins.n_features else 0
+        return Trees(self.nodes, self.node_starts, self.tally_starts, labels, shares, steps_per_round)
 
     @cached_property
     def walk_ranks(self) -> Ranks | None:
@@ -102,13 +109,23 @@ class Forest:
         starts = np.concatenate(
             [np.zeros(self.bins.n_numeric, np.int64), N_CODES + self.bins.level_starts[:-1]]
         )
-        return Ranks(np.ascontiguousarray(np.hstack([codes, self.ranks])), starts)
+        table = np.hstack([codes, self.ranks])
+        return Ranks(table.ravel(), table.shape[1], starts.astype(np.uint32))
 
     @cached_property
     def walk_edges(self) -> Edges:
         bins = self.bins
         uppers = np.insert(bins.edges, bins.edge_starts[:-1], np.nan)
-        return Edges(bins.columns.astype(np.uint32), starts_of(bins.n_edges + 1), uppers)
+        padded = np.concatenate([uppers, np.zeros(N_CODES)])  # a walk that rests at a leaf reads on
+        return Edges(bins.columns.astype(np.uint32), starts_of(bins.n_edges + 1), padded)
+
+    @cached_property
+    def walk_sparse_bins(self) -> SparseBins:
+        bins = self.bins
+        features = np.full(bins.columns.max(initial=0) + 1, -1, np.int32)
+        features[bins.columns] = np.arange(bins.n_features)
+        zero_codes = 1 + np.diff(starts_of(bins.edges < 0)[bins.edge_starts])
+        return SparseBins(features, bins.edges, bins.edge_starts, zero_codes.astype(np.uint8))
 
 
 @kernel

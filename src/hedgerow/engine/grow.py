@@ -1,5 +1,6 @@
 """Growing one whole tree, depth first, in one kernel."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from hedgerow.engine.bagging import Sample
 from hedgerow.engine.counts import row_of, weight_of
 from hedgerow.engine.draws import Draws
 from hedgerow.engine.nodes import LINK_SHIFT, goes_right, make_leaf, make_node
+from hedgerow.engine.rare import Rare, find_rare_split
 from hedgerow.engine.scores import GINI, NO_CUT, Totals, cut_of, gain_of
 from hedgerow.engine.search import Codes, Scratch, column_of, find_split
 from hedgerow.runtime.hashing import mix
@@ -55,10 +57,13 @@ def new_frontier(n_classes: int) -> Frontier:
     )
 
 
-def plant(frontier: Frontier, sample: Sample, key: int) -> None:
-    """Make `sample` the root."""
+def plant(frontier: Frontier, scratch: Scratch, sample: Sample, key: int, spent: Sequence[int]) -> None:
+    """Make `sample` the root, with the features `spent` known to be of no use."""
+    scratch.is_spent.fill(False)
+    scratch.spent[: len(spent)] = spent
+    scratch.is_spent[scratch.spent[: len(spent)]] = True
     n_classes = len(sample.labels)
-    frontier.nodes[0] = (0, 0, len(sample.entries), n_classes, 0, 0, key)
+    frontier.nodes[0] = (0, 0, len(sample.entries), n_classes, 0, len(spent), key)
     frontier.labels[0, :n_classes] = sample.labels
     frontier.sizes[0, :n_classes] = sample.sizes
     frontier.weights[0, :n_classes] = sample.weights
@@ -67,6 +72,7 @@ def plant(frontier: Frontier, sample: Sample, key: int) -> None:
 @kernel
 def grow(
     codes: Codes,
+    rare: Rare | None,
     entries: np.ndarray,
     spare: np.ndarray,
     limits: Limits,
@@ -84,8 +90,7 @@ def grow(
     stack = frontier.stack
     for place in range(len(stack)):
         stack[place] = place
-    n_open, n_nodes, n_tallies, n_spent = 1, 1, 0, 0
-    scratch.is_spent[:] = False
+    n_open, n_nodes, n_tallies, n_spent = 1, 1, 0, frontier.nodes[0].n_spent
     while n_open:
         slot = uint64(stack[uint64(n_open - 1)])
         node = frontier.nodes[slot]
@@ -103,6 +108,10 @@ def grow(
                 feature, merit, side, n_spent = find_split(
                     codes, rows, sizes, totals, perfect_gain, draws, node.key, scratch, n_spent
                 )
+                if rare is not None and not gain_of(merit) >= perfect_gain:
+                    found = find_rare_split(rare, codes, rows, sizes, totals, node.key, scratch, merit)
+                    if found[1] != NO_CUT:
+                        feature, merit, side = found
         if merit == NO_CUT or gain_of(merit) < limits.min_gain:
             nodes[uint64(index)] = make_leaf(n_tallies, n_classes)
             for i in range(n_classes):

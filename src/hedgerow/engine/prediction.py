@@ -1,99 +1,100 @@
 """A forest's class probabilities for a table's rows."""
 
-from math import log2
+from typing import Any
 
 import numpy as np
 
 from hedgerow.engine.bagging import Bag, RowDrawer
 from hedgerow.engine.counts import rows_of
 from hedgerow.engine.forest import Forest
+from hedgerow.engine.sparse_walk import vote_sparse
 from hedgerow.engine.training import ROWS_STREAM, tree_key
-from hedgerow.engine.walk import MAX_WALKS, Edges, vote
+from hedgerow.engine.walk import MAX_ROWS, cells_of, new_walks, vote
 from hedgerow.runtime.threads import map_in_threads, spans
-from hedgerow.table.binned import BinnedTable
 from hedgerow.table.values import Values
 
 _STEPS_PER_THREAD = 300_000
 """Less work than this is done before a thread could start."""
-_STEPS_PER_BINNED_CELL = 4
+_STEPS_PER_BLOCK = 1 << 27
+"""Few enough for Ctrl-C to wait for them."""
+_STEPS_PER_BINNED_CELL = 1.5
 _MIN_ROWS_TO_BIN = 256
 _CELLS_PER_BLOCK = 1 << 19
-_WALKS_AT_ONCE = 2048
+_CELLS_PER_TILE = 1 << 21
+_NO_BAG = np.empty((0, 0), np.uint8)
 
 
 def predict_proba(forest: Forest, values: Values, n_threads: int) -> np.ndarray:
     """The mean over trees of the class shares in each row's leaf."""
-    n_rows, n_features = values.n_rows, forest.bins.n_features
-    votes = np.zeros((n_rows, forest.n_classes))
-    steps_per_row = forest.n_trees * log2(1 + forest.n_nodes / forest.n_trees)
-    # A step on codes is quicker than one on values, but a wide table has more cells than a row has steps.
-    binned = n_rows >= _MIN_ROWS_TO_BIN and n_features * _STEPS_PER_BINNED_CELL < steps_per_row
-    add_votes = _vote_on_codes if binned else _vote_on_values
-    if n_rows * steps_per_row < _STEPS_PER_THREAD:
-        add_votes(forest, values, slice(0, n_rows), votes)
-    else:
-        n_blocks = n_threads * -(-n_rows // (n_threads * _block_rows(n_features)))
-        blocks = spans(n_rows, -(-n_rows // n_blocks))
-        map_in_threads(lambda rows: add_votes(forest, values, rows, votes[rows]), blocks, n_threads)
+    votes = _votes(forest, values, _NO_BAG, n_threads)
     votes /= forest.n_trees * 2.0**32
     return votes
 
 
-def _block_rows(n_features: int) -> int:
-    return min(max(_CELLS_PER_BLOCK // (1 + n_features), 256), MAX_WALKS)
-
-
-def _new_walks(n_rows: int) -> np.ndarray:
-    return np.empty((2, max(n_rows, _WALKS_AT_ONCE)), np.int64)
-
-
-def _vote_on_codes(forest: Forest, values: Values, rows: slice, votes: np.ndarray) -> None:
-    codes = np.ascontiguousarray(forest.bins.encode(values.block(rows, forest.bins.columns)).T)
-    vote(forest.walk_trees, forest.walk_ranks, None, codes, 0, forest.n_trees, _new_walks(len(codes)), votes)
-
-
-def _vote_on_values(forest: Forest, values: Values, rows: slice, votes: np.ndarray) -> None:
-    edges, matrix = forest.walk_edges, values.matrix
-    if matrix is not None and matrix.dtype in (np.float32, np.float64) and matrix.flags.c_contiguous:
-        cells = matrix[rows]
-    else:
-        cells = np.ascontiguousarray(values.block(rows, forest.bins.columns))
-        edges = Edges(np.arange(cells.shape[1], dtype=np.uint32), edges.starts, edges.uppers)
-    vote(forest.walk_trees, forest.walk_ranks, edges, cells, 0, forest.n_trees, _new_walks(len(cells)), votes)
-
-
-def out_of_bag_proba(forest: Forest, table: BinnedTable, bag: Bag, seed: int, n_threads: int) -> np.ndarray:
+def out_of_bag_proba(forest: Forest, values: Values, bag: Bag, seed: int, n_threads: int) -> np.ndarray:
     """Each training row's probabilities from the trees that did not draw it; NaN if all did."""
-    codes = np.ascontiguousarray(table.codes(slice(None)).T)
-    in_use = np.zeros(table.n_rows, np.bool_)
-    in_use[bag.rows] = True
 
-    def vote_with(trees: slice) -> np.ndarray:
-        drawer, walks, votes = (
-            RowDrawer(bag),
-            _new_walks(MAX_WALKS),
-            np.zeros((table.n_rows, forest.n_classes)),
-        )
+    def bits_of(trees: slice) -> np.ndarray:
+        drawer, bits = RowDrawer(bag), np.full(values.n_rows, 255, np.uint8)
+        bits[bag.rows] = 0
         for tree in range(trees.start, trees.stop):
-            unseen = in_use.copy()
-            unseen[rows_of(drawer.draw(tree_key(seed, tree, ROWS_STREAM)).entries)] = False
-            for rows in np.array_split(np.flatnonzero(unseen), 1 + table.n_rows // MAX_WALKS):
-                part = votes.take(rows, axis=0)
-                vote(
-                    forest.walk_trees,
-                    forest.walk_ranks,
-                    None,
-                    codes.take(rows, axis=0),
-                    tree,
-                    tree + 1,
-                    walks,
-                    part,
-                )
-                votes[rows] = part
-        return votes
+            bits[rows_of(drawer.draw(tree_key(seed, tree, ROWS_STREAM)).entries)] |= 1 << tree % 8
+        return bits
 
-    votes = np.sum(
-        map_in_threads(vote_with, spans(forest.n_trees, -(-forest.n_trees // n_threads)), n_threads), axis=0
-    )
+    in_bag = np.column_stack(map_in_threads(bits_of, spans(forest.n_trees, 8), n_threads))
+    votes = _votes(forest, values, in_bag, n_threads)
     with np.errstate(invalid="ignore"):
         return votes / votes.sum(axis=1, keepdims=True)
+
+
+def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -> np.ndarray:
+    n_rows, width = values.n_rows, forest.bins.n_features
+    votes, steps_per_row = np.zeros((n_rows, forest.n_classes)), forest.n_trees * forest.depth
+    source: Any = values
+    if values.sparse is not None:
+        add_votes, source = _vote_on_sparse, values.sparse.tocsr()
+        width = source.nnz // max(n_rows, 1)
+    # A step on codes is quicker than one on values, but a wide table has more cells than a row has steps.
+    elif n_rows >= _MIN_ROWS_TO_BIN and width * _STEPS_PER_BINNED_CELL < steps_per_row:
+        add_votes = _vote_on_codes
+    else:
+        add_votes = _vote_on_values
+
+    def vote_on(rows: slice) -> None:
+        add_votes(forest, source, rows, in_bag[rows], votes[rows])
+
+    size = min(max(_CELLS_PER_BLOCK // (1 + width), 256), MAX_ROWS, 1 + int(_STEPS_PER_BLOCK / steps_per_row))
+    if n_rows * steps_per_row < _STEPS_PER_THREAD:
+        for rows in spans(n_rows, size):
+            vote_on(rows)
+    else:
+        n_blocks = n_threads * -(-n_rows // (n_threads * size))
+        map_in_threads(vote_on, spans(n_rows, -(-n_rows // n_blocks)), n_threads)
+    return votes
+
+
+def _vote_on_codes(forest: Forest, values: Any, rows: slice, in_bag: np.ndarray, votes: np.ndarray) -> None:
+    codes, ranks = forest.bins.encode(values.block(rows, forest.bins.columns)).T, forest.walk_ranks
+    if ranks is not None:
+        codes = codes + ranks.starts
+    vote(forest.walk_trees, ranks, None, cells_of(codes), in_bag, new_walks(), votes)
+
+
+def _vote_on_values(forest: Forest, values: Any, rows: slice, in_bag: np.ndarray, votes: np.ndarray) -> None:
+    edges, matrix = forest.walk_edges, values.matrix
+    if matrix is not None and matrix.dtype in (np.float32, np.float64) and matrix.flags.c_contiguous:
+        block = matrix[rows]
+    else:
+        block = values.block(rows, forest.bins.columns)
+        edges = edges._replace(columns=np.arange(block.shape[1], dtype=np.uint32))
+    vote(forest.walk_trees, forest.walk_ranks, edges, cells_of(block), in_bag, new_walks(), votes)
+
+
+def _vote_on_sparse(forest: Forest, csr: Any, rows: slice, in_bag: np.ndarray, votes: np.ndarray) -> None:
+    bins, starts = forest.walk_sparse_bins, csr.indptr[rows.start : rows.stop + 1].astype(np.int64)
+    own = slice(starts[0], starts[-1])
+    columns, values = csr.indices[own].astype(np.uint32), csr.data[own].astype(np.float64)
+    tile = np.tile(bins.zero_codes, min(len(votes), 1 + _CELLS_PER_TILE // (1 + len(bins.zero_codes))))
+    vote_sparse(
+        forest.walk_trees, bins, starts - starts[0], columns, values, tile, in_bag, new_walks(), votes
+    )

@@ -23,7 +23,10 @@ class Codes(NamedTuple):
     by_feature: np.ndarray
     by_row: np.ndarray
     ranks: np.ndarray
-    """uint8 (categories, rows): this tree's rank for each row's level."""
+    """uint8 (categories, rows): this tree's rank for each row's level.
+
+    A sparse table has no categories, and one row here, for whichever rare feature is being split.
+    """
     n_codes: np.ndarray
     may_lack: np.ndarray
     """For each feature, whether code 0 can occur."""
@@ -57,7 +60,7 @@ def new_scratch(n_features: int, n_classes: int) -> Scratch:
 def column_of(codes: Codes, feature: int, n_rows: int) -> np.ndarray:
     """A feature's codes, from the copy that a node of `n_rows` reads fastest."""
     if feature >= len(codes.by_feature):
-        return codes.ranks[uint64(feature - len(codes.by_feature))]
+        return codes.ranks[uint64(min(feature - len(codes.by_feature), len(codes.ranks) - 1))]
     if n_rows * _SCATTERED < len(codes.by_row):
         return codes.by_row[:, uint64(feature)]
     return codes.by_feature[uint64(feature)]

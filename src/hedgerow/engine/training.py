@@ -1,7 +1,7 @@
 """Growing many trees on a binned table, a thread each."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 
@@ -14,6 +14,7 @@ from hedgerow.engine.grow import Limits, grow, new_frontier, plant
 from hedgerow.engine.nodes import MAX_FEATURES, MAX_NODES
 from hedgerow.engine.pruning import keep_best_leaves, prune_weakest_links
 from hedgerow.engine.ranks import rank_levels, rank_rows
+from hedgerow.engine.rare import new_rare, share_out
 from hedgerow.engine.scores import GINI
 from hedgerow.engine.search import Codes, new_scratch
 from hedgerow.engine.tree import Tree, pack_tree
@@ -71,11 +72,12 @@ def grow_forest(
     if table.bins.n_features > MAX_FEATURES:
         raise HedgerowError(f"The table has over {MAX_FEATURES:,} columns in use. Drop some of them.")
     stop, own = np.zeros(1, np.bool_), threading.local()
-    table.by_row  # noqa: B018  (made once, before the threads ask for it)
+    setting_up = threading.Lock()  # the table makes its other layouts on first use
 
     def grow_one(tree: int) -> Tree:
         if not hasattr(own, "grower"):
-            own.grower = Grower(table, bag, growth, stop)
+            with setting_up:
+                own.grower = Grower(table, bag, growth, stop)
         return own.grower.grow(seed, tree)
 
     grown = iterate_in_threads(grow_one, trees, n_threads, "Growing trees", lambda: stop.fill(True))
@@ -88,7 +90,8 @@ class Grower:
     def __init__(self, table: BinnedTable, bag: Bag, growth: Growth, stop: np.ndarray) -> None:
         self._table, self._drawer, self._growth, self._stop = table, RowDrawer(bag), growth, stop
         self._n_classes = len(bag.class_starts) - 1
-        self._row_ranks = np.empty(table.levels.shape, np.uint8)
+        self._row_ranks = np.empty((len(table.levels) or 1, table.n_rows), np.uint8)
+        self._rare = new_rare(table, self._n_classes) if table.sparse.n_features else None
         self._codes = Codes(table.by_feature, table.by_row, self._row_ranks, table.n_codes, table.may_lack)
         self._spare, self._tallies = np.empty((2, len(bag.rows) + 1), np.int64)
         self._nodes = np.empty(min(2 * len(bag.rows), MAX_NODES), np.int64)
@@ -107,18 +110,26 @@ class Grower:
         return growth.cut_back(tree, n_classes)
 
     def grow_from(
-        self, sample: Sample, ranks: np.ndarray, pool: np.ndarray, limits: Limits, key: int
+        self,
+        sample: Sample,
+        ranks: np.ndarray,
+        pool: np.ndarray,
+        limits: Limits,
+        key: int,
+        spent: Sequence[int] = (),
     ) -> Tree:
         """The subtree of a node that holds `sample` and has the key `key`. It reorders the sample's entries."""
         table, growth = self._table, self._growth
         if len(ranks):
             rank_rows(table.levels, table.bins.level_starts, ranks, self._row_ranks)
-        plant(self._frontier, sample, key)
-        draws = Draws(
-            pool.astype(np.int32), self._swaps, growth.tickets, min(growth.features_per_node, len(pool))
-        )
+        plant(self._frontier, self._scratch, sample, key, spent)
+        rare, tickets, per_node = self._rare, growth.tickets, growth.features_per_node
+        if rare is not None:
+            rare, pool, tickets, per_node = share_out(rare, len(table.by_feature), pool, tickets, per_node)
+        draws = Draws(pool.astype(np.int32), self._swaps, tickets, min(per_node, len(pool)))
         n_nodes = grow(
             self._codes,
+            rare,
             sample.entries,
             self._spare,
             limits,

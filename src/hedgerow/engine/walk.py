@@ -1,18 +1,21 @@
 """Sending rows down trees.
 
 A *walk* is one row on its way down one tree, as an int64: the tree above bit 48, the row above bit 32, and
-the node's position below. Many walks take a step in turn, so that none waits for memory or on a branch.
+the node's position below. A thousand walks take each part of a step together, in a loop of its own. Arithmetic
+then vectorises and no read waits for another, which is twice as fast as taking whole steps.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint8, uint32, uint64
 
 from hedgerow.engine.nodes import LOWER_HALF, feature_of, goes_right, is_leaf, link_of, low_of, span_of
 from hedgerow.runtime.kernel import inline, kernel
 
-MAX_WALKS = 1 << 15
+MAX_ROWS = 1 << 16
+_MAX_WALKS = 1024
+_TREE_SHIFT = 48
 
 
 class Trees(NamedTuple):
@@ -24,13 +27,19 @@ class Trees(NamedTuple):
     labels: np.ndarray
     shares: np.ndarray
     """Each tally's share of its leaf, in units of 2**-32: sums of those are exact in any order."""
+    steps_per_round: int
+    """Steps taken before finished walks are set aside."""
 
 
 class Ranks(NamedTuple):
     table: np.ndarray
-    """uint8 (trees, codes): each numeric code as it is, then the rank of every level."""
+    """For each tree, `width` bytes: each numeric code as it is, then the rank of every level."""
+    width: int
     starts: np.ndarray
-    """Where each feature's codes begin in that table; 0 for numeric features."""
+    """Where each feature's codes begin in that table, as uint32; 0 for numeric features.
+
+    A block of codes comes with these added.
+    """
 
 
 class Edges(NamedTuple):
@@ -42,53 +51,136 @@ class Edges(NamedTuple):
     """The greatest value of each code of each numeric feature; NaN for code 0."""
 
 
+class Cells(NamedTuple):
+    """A block of at most `MAX_ROWS` rows in either memory order: codes by feature, or values by column."""
+
+    flat: np.ndarray
+    row_stride: int
+    column_stride: int
+
+
+def cells_of(block: np.ndarray) -> Cells:
+    if block.flags.f_contiguous:
+        return Cells(block.ravel("F"), 1, len(block))
+    return Cells(block.ravel(), block.shape[1], 1)
+
+
+def new_walks() -> np.ndarray:
+    return np.empty(
+        (4, _MAX_WALKS + 8), np.int64
+    )  # a little longer, so that the four do not share cache sets
+
+
 @kernel
 def vote(
     trees: Trees,
     ranks: Ranks | None,
     edges: Edges | None,
-    cells: np.ndarray,
-    first_tree: int,
-    end_tree: int,
-    walks: np.ndarray,
+    cells: Cells,
+    in_bag: np.ndarray,
+    scratch: np.ndarray,
     votes: np.ndarray,
 ) -> None:
     """Add the class shares of each row's leaf in each tree to `votes`.
 
-    `cells` is (rows, features) codes or, given `edges`, (rows, columns) values. `walks` is (2, n) scratch
-    space, with n at least the rows. Numba compiles away whichever of `ranks` and `edges` is None.
+    `cells` holds codes or, given `edges`, values. Numba compiles away whichever of `ranks` and `edges` is None.
+    `in_bag` is empty, or has for each row a bit for each tree that is to leave it out.
     """
-    active, done = walks[0], walks[1]
-    trees_at_once = len(active) // max(len(cells), 1)
-    for base in range(first_tree, end_tree, trees_at_once):
-        n_active = n_done = 0
-        for tree in range(min(trees_at_once, end_tree - base)):
-            root = trees.node_starts[base + tree]
-            stump = is_leaf(trees.nodes[root])
-            target, start = (done, n_done) if stump else (active, n_active)
-            for row in range(len(cells)):
-                target[uint64(start + row)] = tree << 48 | row << 32 | root
-            n_done, n_active = n_done + stump * len(cells), n_active + (not stump) * len(cells)
+    walks, at, codes, done = scratch[0], scratch[1], scratch[2], scratch[3]
+    n_rows, n_trees = len(votes), len(trees.node_starts) - 1
+    trees_at_once = max(_MAX_WALKS // max(n_rows, 1), 1)
+    for base in range(0, n_trees, trees_at_once):
+        for first_row in range(0, n_rows, _MAX_WALKS):
+            n_walks = 0
+            for tree in range(base, min(base + trees_at_once, n_trees)):
+                root = trees.node_starts[tree]
+                for row in range(first_row, min(first_row + _MAX_WALKS, n_rows)):
+                    walks[uint64(n_walks)] = (tree - base) << _TREE_SHIFT | row << 32 | root
+                    at[uint64(n_walks)] = trees.nodes[root]
+                    n_walks += len(in_bag) == 0 or not in_bag[row, tree >> 3] >> (tree & 7) & 1
+            while n_walks:
+                for _ in range(trees.steps_per_round):
+                    _read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
+                    _step(trees.nodes, codes, n_walks, walks, at)
+                n_going = _set_aside(walks, at, n_walks, done)
+                for i in range(n_walks - n_going):
+                    _add_leaf(trees, base, done[i], votes)
+                n_walks = n_going
 
-        while n_active:
-            n_left = 0
-            for i in range(n_active):
-                walk = active[i]
-                node = trees.nodes[uint64(walk & LOWER_HALF)]
-                walk += link_of(node) + _is_right(
-                    node, cells[_row_of(walk)], ranks, edges, base + (walk >> 48)
-                )
-                active[uint64(n_left)] = done[uint64(n_done + i - n_left)] = walk
-                n_left += not is_leaf(trees.nodes[uint64(walk & LOWER_HALF)])
-            n_done, n_active = n_done + n_active - n_left, n_left
 
-        for walk in done[:n_done]:
-            leaf = trees.nodes[uint64(walk & LOWER_HALF)]
-            tally = uint64(trees.tally_starts[uint64(base + (walk >> 48))] + link_of(leaf))
-            end = tally + uint64(feature_of(leaf))
-            while tally < end:
-                votes[_row_of(walk), trees.labels[tally]] += trees.shares[tally]
-                tally += uint64(1)
+@inline
+def _read_codes(
+    ranks: Ranks | None,
+    edges: Edges | None,
+    cells: Cells,
+    base: int,
+    walks: np.ndarray,
+    at: np.ndarray,
+    n_walks: int,
+    codes: np.ndarray,
+) -> None:
+    """For each walk, the code or rank that its node tests. A walk at a leaf reads feature 0, to no effect."""
+    if edges is None:
+        for i in range(n_walks):
+            codes[i] = _place(cells, walks[i], _tested(at[i]))
+        for i in range(n_walks):
+            codes[i] = cells.flat[uint64(codes[i])]
+    else:
+        for i in range(n_walks):
+            codes[i] = _place(cells, walks[i], edges.columns[_tested(at[i])])
+        for i in range(n_walks):
+            value, feature = cells.flat[uint64(codes[i])], _tested(at[i])
+            if ranks is not None and ranks.starts[feature]:
+                codes[i] = ranks.starts[feature] + (int64(value) if value == value else 0)
+            else:  # any code on the right side of the cut will do
+                cut = int64(uint8(low_of(at[i]) + span_of(at[i])))
+                upper = edges.uppers[uint64(edges.starts[feature] + cut)]
+                codes[i] = (cut + (not value <= upper)) * (value == value) & 255
+    if ranks is not None:
+        for i in range(n_walks):
+            codes[i] += int64(uint32(base + (walks[i] >> _TREE_SHIFT)) * uint64(uint32(ranks.width)))
+        for i in range(n_walks):
+            codes[i] = ranks.table[uint64(codes[i])]
+
+
+@inline
+def _step(nodes: np.ndarray, codes: np.ndarray, n_walks: int, walks: np.ndarray, at: np.ndarray) -> None:
+    for i in range(n_walks):
+        walks[i] += _unless_leaf(at[i], link_of(at[i]) + goes_right(at[i], codes[i]))
+    for i in range(n_walks):
+        at[i] = nodes[uint64(walks[i] & LOWER_HALF)]
+
+
+@inline
+def _set_aside(walks: np.ndarray, at: np.ndarray, n_walks: int, done: np.ndarray) -> int:
+    """Move the walks that are at a leaf to `done`, and return how many are left."""
+    n_going = 0
+    for i in range(n_walks):
+        walk, node = walks[i], at[i]
+        walks[uint64(n_going)] = done[uint64(i - n_going)] = walk
+        at[uint64(n_going)] = node
+        n_going += not is_leaf(node)
+    return n_going
+
+
+@inline
+def _add_leaf(trees: Trees, base: int, walk: int, votes: np.ndarray) -> None:
+    leaf = trees.nodes[uint64(walk & LOWER_HALF)]
+    tally = uint64(trees.tally_starts[uint64(base + (walk >> _TREE_SHIFT))] + link_of(leaf))
+    end = tally + uint64(feature_of(leaf))
+    while tally < end:
+        votes[_row_of(walk), trees.labels[tally]] += trees.shares[tally]
+        tally += uint64(1)
+
+
+@inline
+def _unless_leaf(node: int, number: int) -> int:
+    return number & (span_of(node) - 255) >> 63
+
+
+@inline
+def _tested(node: int) -> int:
+    return uint64(_unless_leaf(node, feature_of(node)))
 
 
 @inline
@@ -97,16 +189,6 @@ def _row_of(walk: int) -> int:
 
 
 @inline
-def _is_right(node: int, row: np.ndarray, ranks: Ranks | None, edges: Edges | None, tree: int) -> bool:
-    feature = uint64(feature_of(node))
-    if edges is None:
-        code = int64(row[feature])
-    else:
-        value = row[edges.columns[feature]]
-        if ranks is None or ranks.starts[feature] == 0:
-            upper = edges.uppers[uint64(edges.starts[feature] + low_of(node) + span_of(node))]
-            return not ((value <= upper) | ((value != value) & (low_of(node) == 0)))
-        code = int64(value) if value == value else 0
-    if ranks is not None:
-        code = int64(ranks.table[uint64(tree), uint64(ranks.starts[feature] + code)])
-    return goes_right(node, code)
+def _place(cells: Cells, walk: int, column: int) -> int:
+    """32-bit factors multiply in one vector instruction."""
+    return int64(_row_of(walk) * uint32(cells.row_stride) + column * uint32(cells.column_stride))

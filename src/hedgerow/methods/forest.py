@@ -104,12 +104,12 @@ class ForestClassifier(TableClassifier):
         bag = make_bag(data.labels, len(data.classes), data.weighted_by_class(self.class_weight), n_draws)
         table = data.binned
         growth = self.growth(n_rows, table.varying)
-        self.forest_ = grow_forest(table, bag, growth, range(self.n_estimators), seed, data.n_threads)
+        forest = grow_forest(table, bag, growth, range(self.n_estimators), seed, data.n_threads)
+        self.forest_ = forest.trimmed()
         self.__dict__.pop("oob_score_", None)
         self.__dict__.pop("oob_decision_function_", None)
         if self.oob_score:
             self._score_out_of_bag(data, bag, seed)
-        self.forest_ = self.forest_.trimmed()
 
     def growth(self, n_rows: int, features: np.ndarray) -> Growth:
         """The engine's settings for a table of `n_rows` in which `features` vary."""
@@ -127,7 +127,7 @@ class ForestClassifier(TableClassifier):
         )
 
     def _score_out_of_bag(self, data: TrainingSet, bag: Bag, seed: int) -> None:
-        proba = out_of_bag_proba(self.forest_, data.binned, bag, seed, data.n_threads)
+        proba = out_of_bag_proba(self.forest_, data.values, bag, seed, data.n_threads)
         scored = ~np.isnan(proba[:, 0])
         if n_unscored := len(bag.rows) - np.count_nonzero(scored):
             message = (

@@ -33,7 +33,9 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), picks))
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    )
 
 
 @lower_cast(types.Number, Lanes)
@@ -71,12 +73,12 @@ for _operation, _symbol in ((operator.lt, "<"), (operator.le, "<="), (operator.g
     _define(_operation, "icmp_signed", "fcmp_ordered", _symbol)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any, width: int = WIDTH) -> Any:
     array = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
-        for index in (start, builder.add(start, start.type(WIDTH - 1))):
+        for index in (start, builder.add(start, start.type(width - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems, axis=0)
-    vector_type = context.get_value_type(Lanes(array_type.dtype))
+    vector_type = ir.VectorType(context.get_value_type(array_type.dtype), width)
     return builder.bitcast(builder.gep(array.data, [start]), vector_type.as_pointer())
 
 
@@ -162,3 +164,16 @@ def last(typing: Any, lanes: Any) -> Any:
     """The last lane's value in every lane."""
     picks = [WIDTH - 1] * WIDTH
     return lanes(lanes), lambda context, builder, _, values: _shuffle(builder, values[0], values[0], picks)
+
+
+@intrinsic
+def count_below(typing: Any, array: Any, start: Any, value: Any) -> Any:
+    """How many of `array[start : start + 16]`, which are float64, lie below `value`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = builder.load(_address(context, builder, array, *values[:2], width=16), align=8)
+        limit = builder.insert_element(ir.Constant(numbers.type, ir.Undefined), values[2], ir.IntType(32)(0))
+        is_below = builder.fcmp_ordered("<", numbers, _shuffle(builder, limit, limit, [0] * 16))
+        return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(16)), ir.IntType(64)))
+
+    return types.int64(array, types.intp, types.float64), build

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import uint64
 
-from hedgerow.runtime.kernel import inline, kernel
+from hedgerow.runtime.kernel import kernel
+from hedgerow.runtime.lanes import count_below
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.table.edges import MAX_EDGES
 
@@ -48,6 +48,14 @@ class Bins:
 
     def edges_of(self, feature: int) -> np.ndarray:
         return self.edges[self.edge_starts[feature] : self.edge_starts[feature + 1]]
+
+    def select(self, features: np.ndarray) -> "Bins":
+        """The map of the ascending `features` alone."""
+        is_kept = np.zeros(self.n_features, np.bool_)
+        is_kept[features] = True
+        numeric, categories = np.split(is_kept, [self.n_numeric])
+        edges = self.edges[np.repeat(numeric, self.n_edges)]
+        return Bins(self.columns[is_kept], self.n_edges[numeric], edges, self.n_levels[categories])
 
     def encode(self, block: np.ndarray) -> np.ndarray:
         """Codes of shape (features, rows) for a (rows, features) block of this map's columns."""
@@ -104,29 +112,29 @@ def encode_levels(values: np.ndarray) -> np.ndarray:
 
 def encode_numbers(values: np.ndarray, edges: np.ndarray, edge_starts: np.ndarray, codes: np.ndarray) -> None:
     """Write the codes of `values`, one row a feature, into `codes`."""
-    _encode(values, edges, edge_starts, np.empty(N_CODES), codes)
+    _encode(values, edges, edge_starts, np.empty(N_CODES + 16), codes)
 
 
 @kernel
 def _encode(
     values: np.ndarray, edges: np.ndarray, edge_starts: np.ndarray, padded: np.ndarray, codes: np.ndarray
 ) -> None:
+    """A search of two steps: among every 16th edge, then among the 16 that this leaves."""
     for feature in range(len(values)):
-        start, n_edges = edge_starts[feature], edge_starts[feature + 1] - edge_starts[feature]
-        n_steps = 2 if n_edges < 4 else 8
-        for i in range(1 << n_steps):
-            padded[i] = edges[start + i] if i < n_edges else np.inf
-        if n_steps == 2:
-            _search(values[feature], padded, 2, codes[feature])
-        else:
-            _search(values[feature], padded, 8, codes[feature])
-
-
-@inline
-def _search(values: np.ndarray, padded: np.ndarray, n_steps: int, codes: np.ndarray) -> None:
-    """A binary search of a fixed number of steps, which compiles to no branch."""
-    for row in range(len(values)):
-        value, n_below = values[row], 0
-        for step in range(n_steps - 1, -1, -1):
-            n_below += (padded[uint64(n_below + (1 << step) - 1)] < value) << step
-        codes[row] = (n_below + 1) * (value == value)
+        own, column, target = (
+            edges[edge_starts[feature] : edge_starts[feature + 1]],
+            values[feature],
+            codes[feature],
+        )
+        for i in range(16 if len(own) < 16 else N_CODES):
+            padded[i] = own[i] if i < len(own) else np.inf
+        if len(own) < 16:
+            for row in range(len(column)):
+                target[row] = count_below(padded, 0, column[row]) + (column[row] == column[row])
+            continue
+        for i in range(16):
+            padded[N_CODES + i] = padded[16 * i + 15]
+        for row in range(len(column)):
+            value = column[row]
+            start = 16 * count_below(padded, N_CODES, value)
+            target[row] = start + count_below(padded, start, value) + (value == value)

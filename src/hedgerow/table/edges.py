@@ -18,7 +18,7 @@ _LARGEST_FLOAT = np.finfo(np.float64).max
 
 
 def find_edges(columns: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Edges for each row of `columns`: a (len(columns), 256) array padded with infinity, and their counts.
+    """Edges for each row of `columns`, end to end, and their counts.
 
     A bin holds the values above one edge, up to and including the next.
     """
@@ -27,7 +27,7 @@ def find_edges(columns: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndar
     else:
         order = np.argsort(columns, axis=1)
         ordered, ordered_weights = np.take_along_axis(columns, order, axis=1), weights[order]
-    edges = np.full((len(columns), MAX_EDGES + 2), np.inf)
+    edges = np.empty(len(columns) * min(columns.shape[1], MAX_EDGES))
     n_edges = np.empty(len(columns), np.int64)
     _find_edges(
         ordered,
@@ -37,7 +37,7 @@ def find_edges(columns: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndar
         edges,
         n_edges,
     )
-    return edges, n_edges
+    return edges[: n_edges.sum()].copy(), n_edges
 
 
 @kernel
@@ -49,6 +49,7 @@ def _find_edges(
     edges: np.ndarray,
     n_edges: np.ndarray,
 ) -> None:
+    n_found = 0
     for column in range(len(ordered)):
         n_distinct = _collapse_ties(ordered, weights, column, mass)
         distinct = ordered[column, :n_distinct]
@@ -59,8 +60,9 @@ def _find_edges(
         else:
             n_cuts = _choose_cuts(distinct, mass[:n_distinct], cuts)
         for i in range(n_cuts):
-            edges[column, i] = _between(np.float64(distinct[cuts[i]]), np.float64(distinct[cuts[i] + 1]))
+            edges[n_found + i] = _between(np.float64(distinct[cuts[i]]), np.float64(distinct[cuts[i] + 1]))
         n_edges[column] = n_cuts
+        n_found += n_cuts
 
 
 @inline
@@ -87,7 +89,7 @@ def _choose_cuts(distinct: np.ndarray, mass: np.ndarray, cuts: np.ndarray) -> in
     n_cuts = 0
     for step in range(_BY_QUANTILE):
         target = mass[-1] * (step + 1) / (_BY_QUANTILE + 1)
-        above = _count_below(mass, target)
+        above = count_under(mass[:-1], target)
         nearer_below = above > 0 and target - mass[above - 1] < mass[above] - target
         n_cuts = _insert(cuts, n_cuts, above - nearer_below, n_distinct)
 
@@ -103,7 +105,7 @@ def _choose_cuts(distinct: np.ndarray, mass: np.ndarray, cuts: np.ndarray) -> in
     for step in range(_BY_VALUE):
         share = (step + 1) / (_BY_VALUE + 1)
         n_cuts = _insert(
-            cuts, n_cuts, _count_below(distinct, lowest * (1 - share) + highest * share) - 1, n_distinct
+            cuts, n_cuts, count_under(distinct[:-1], lowest * (1 - share) + highest * share) - 1, n_distinct
         )
     return n_cuts
 
@@ -125,8 +127,9 @@ def _cap_heavy_values(mass: np.ndarray) -> None:
 
 
 @inline
-def _count_below(ascending: np.ndarray, target: float) -> int:
-    start, size = 0, len(ascending)
+def count_under(ascending: np.ndarray, target: float) -> int:
+    """How many of the numbers lie below `target`, by a binary search without branches."""
+    start, size = 0, len(ascending) + 1
     while size > 1:
         half = size >> 1
         start += half * (ascending[uint64(start + half - 1)] < target)
@@ -137,7 +140,7 @@ def _count_below(ascending: np.ndarray, target: float) -> int:
 @inline
 def _insert(cuts: np.ndarray, n_cuts: int, cut: int, n_distinct: int) -> int:
     """Add `cut` to the ascending `cuts[:n_cuts]` unless it is there or lies outside the values."""
-    at = _count_below(cuts[:n_cuts], cut) if n_cuts and cut <= cuts[n_cuts - 1] else n_cuts
+    at = count_under(cuts[:n_cuts], cut) if n_cuts and cut <= cuts[n_cuts - 1] else n_cuts
     if cut < 0 or cut >= n_distinct - 1 or (at < n_cuts and cuts[at] == cut):
         return n_cuts
     for i in range(n_cuts, at, -1):
