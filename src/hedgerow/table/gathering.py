@@ -139,7 +139,7 @@ class Gathering:
         n_filled = sum(piece.n_filled for piece in pieces)
         n_words = len({stray.text for piece in pieces for stray in piece.strays})
         has_few_values = self._has_few_values(column)
-        if has_few_values and (is_padded or n_strays >= MIN_LEVEL_ROWS):
+        if has_few_values and (is_padded or n_strays >= min(MIN_LEVEL_ROWS, n_filled / 2)):
             return True  # such as 007, or 0, 1, 2 and 3+
         if n_strays <= max(1, _STRAY_SHARE * n_filled):
             return False

@@ -132,4 +132,8 @@ def level_codes(column: Column, levels: pa.Array) -> np.ndarray:
             parts.append(codes.take(to_numpy(indices)))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
     found = pc.index_in(as_text(column), value_set=levels)
+    if found.null_count > column.null_count and kind_of_type(column.type) in (Kind.INTEGER, Kind.NUMBER):
+        # A data frame reads the code 007 as the number 7.
+        unpadded = pc.replace_substring_regex(levels, r"^0+(\d+)$", r"\1")
+        found = pc.coalesce(found, pc.index_in(as_text(column), value_set=unpadded))
     return to_numpy(found.cast(pa.float32())) + np.float32(1)

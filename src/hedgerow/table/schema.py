@@ -3,7 +3,7 @@
 import datetime
 import math
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.runtime.state import State, array_of, require
+from hedgerow.table import few_rows
 from hedgerow.table.inputs import MatrixTable, SparseTable, Table, as_table
 from hedgerow.table.kinds import SECONDS_PER_DAY, TEMPORAL, Kind
 from hedgerow.table.limits import MAX_COLUMNS, MAX_LEVELS, refuse_over
@@ -116,6 +117,17 @@ class Schema:
         """Whether a numeric matrix with these columns needs no conversion."""
         return not (self.level_sets or self.origins or np.isin(self.kinds, TEMPORAL).any())
 
+    @cached_property
+    def _cell_encoders(self) -> list[few_rows.Encoder]:
+        return [
+            few_rows.encoder_of(Kind(kind), self.level_sets.get(column), self.origins.get(column, 0))
+            for column, kind in enumerate(self.kinds.tolist())
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, so that predicting does not change a model's pickle."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
     def levels(self, column: int) -> list[str]:
         return self.level_sets[column].to_pylist() if column in self.level_sets else []
 
@@ -180,6 +192,11 @@ class Schema:
             return MatrixValues(MatrixTable(X))
         if isinstance(X, Values):
             return X
+        if self.n_columns <= few_rows.MOST_COLUMNS and (found := few_rows.python_rows(X)):
+            names, rows = found
+            matrix = few_rows.encode(rows, self._cell_encoders, self.positions_in(names, len(names)))
+            if matrix is not None:
+                return MatrixValues(MatrixTable(matrix))
         table = as_table(X)
         positions = self.positions_in(table.names, table.n_columns)
         is_whole = not self.optional or positions is None or positions.min() >= 0

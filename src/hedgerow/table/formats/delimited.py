@@ -30,6 +30,7 @@ _FEWEST_HEAD_LINES = 12
 # Each column of a block has a fixed cost, so a wide table gets larger blocks.
 _BYTES_PER_COLUMN = 1 << 12
 _MOST_BLOCK_BYTES = 1 << 25
+_QUOTES_FOLLOWED = 1 << 14
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]')
 _COMMA_BETWEEN_CELLS = re.compile(r"(?<!\d),|,(?!\d)")
 _END_MARKS = ("```", "\x1a")  # a code fence, and the end of file of DOS
@@ -60,6 +61,7 @@ class Delimited(Part):
         quoted = rb' *+"[^"]*+(?:""[^"]*+)*+"'
         cell = rb'(?:%s|(?! *"))[^%s\r\n]*+' % (quoted, separator)
         row_pattern = rb"%s(?:%s%s)*+" % (cell, separator, cell)
+        self._closing_quote = re.compile(rb'[^%s"\r\n ]"[%s\n]' % (separator, separator))
         self._whole_rows = re.compile(rb"(?:%s(?:\r\n|\n|\r(?!\Z)))*+" % row_pattern)
 
     def _first_lines(self, fewest: int) -> list[str]:
@@ -85,8 +87,12 @@ class Delimited(Part):
         last_quote = text.rfind(b'"')
         if last_quote < 0:
             return files.end_of_lines(text)
-        found = self._whole_rows.match(text)
-        return found.end() if found else 0
+        # Following the quotes is slow, so it starts, if it can, from one that surely ends a cell.
+        closing = self._closing_quote.search(text, max(0, last_quote - _QUOTES_FOLLOWED))
+        for start in (closing.end() if closing else 0, 0):
+            if (found := self._whole_rows.match(text, start)) and found.end() > start:
+                return found.end()
+        return 0
 
     def _cells(self, block: bytes, lines_before: int, is_last: bool, notes: tuple[str, ...]) -> Cells:
         if is_last and block:

@@ -94,7 +94,9 @@ class JsonLines(Part):
 def _read_with_arrow(block: bytes) -> pa.Table:
     def read(schema: pa.Schema | None) -> pa.Table:
         whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-        return pyarrow.json.read_json(pa.BufferReader(block), whole, pyarrow.json.ParseOptions(explicit_schema=schema))
+        return pyarrow.json.read_json(
+            pa.BufferReader(block), whole, pyarrow.json.ParseOptions(explicit_schema=schema)
+        )
 
     table = read(None)
     if dates := [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]:

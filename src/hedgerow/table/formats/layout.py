@@ -194,7 +194,8 @@ class _Head:
         n_values, n_words = self._values_and_words(row)
         if n_values or self._has_a_level(row):
             return False
-        return n_words > 1 or (n_words == 1 and all(row[column] in self.gaps for column in self.word_columns))
+        has_no_words = all(row[column] in self.gaps for column in self.word_columns)
+        return n_words > 1 or (has_no_words and (n_words == 1 or set(row) == {"", "-"}))
 
     def without_header(self, expected: Expected) -> Layout:
         first = next((number for number in self.candidates if not self._is_title(number)), self.candidates[0])

@@ -1,6 +1,7 @@
 """Dates and times in their usual spellings. A time with a zone is counted from UTC."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,7 @@ _DATE = (
 )
 _TIME = rf"^(?:(?P<days>-?\d{{1,6}}) days?,? \+?)?(?P<hour>\d{{1,6}}):{_CLOCK}$"
 _is_date, _is_time = (re.compile(pattern.replace(r"\x{202f}", "\u202f")).match for pattern in (_DATE, _TIME))
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+(?P<zone>Z|[-+][\d:]+)?)?")
 _LAST_YEAR_OF_TWO_DIGITS = 2068  # as in POSIX
 
 
@@ -46,11 +48,9 @@ def looks_like_time(cell: str) -> bool:
 
 def parse_dates(text: pa.Array) -> Parsed:
     """Trimmed cells as timestamps, null where they are none."""
-    if re.match(r"\d{4}-\d\d-\d\d($|[ T][\d:.]+$)", text[0].as_py() or ""):
-        try:
-            return Parsed({"": text.cast(MOMENT)})
-        except pa.ArrowInvalid:
-            pass
+    if iso := _ISO.fullmatch(pc.first(text).as_py()):
+        with suppress(pa.ArrowInvalid):
+            return Parsed({"": text.cast(pa.timestamp("us", "UTC" if iso["zone"] else None)).view(MOMENT)})
     distinct = text.dictionary_encode()
     fields = _Fields(
         pc.replace_substring_regex(distinct.dictionary, r"^([12]\d{3})(\d\d)(\d\d)$", r"\1-\2-\3"), _DATE

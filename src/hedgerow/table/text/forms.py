@@ -97,17 +97,26 @@ def _guess(text: pa.Array, marks: Sequence[str]) -> Form:
     cells = [cell for cell in trimmed if cell not in NUMBER_GAPS and cell not in marks]
     if not cells:
         return EMPTY
+    form, n_like = _commonest_form(cells)
+    if 2 * n_like > len(cells):
+        return form
+    # One word may fill most rows of a column that is otherwise numbers.
+    distinct = list(dict.fromkeys(cells))
+    form, n_like = _commonest_form(distinct) if n_like else (form, 0)
+    return form if n_like > 0.75 * len(distinct) else CATEGORY
+
+
+def _commonest_form(cells: list[str]) -> tuple[Form, int]:
     unit, n_numbers = numbers.find_unit(cells)
-    counts = {Form(Kind.NUMBER, unit): n_numbers + sum(cell.lower().endswith("inf") for cell in cells)}
-    if 2 * n_numbers <= len(cells) or cells[0].count(".") == 2:
-        counts = {
-            DATETIME: sum(map(dates.looks_like_date, cells)),
-            CLOCK: sum(map(dates.looks_like_time, cells)),
-            BOOLEAN: sum(cell.lower() in _TRUTHS for cell in cells),
-            **counts,
-        }
-    form = max(counts, key=counts.__getitem__)
-    return form if 2 * counts[form] > len(cells) else CATEGORY
+    if 2 * n_numbers > len(cells):
+        return Form(Kind.NUMBER, unit), n_numbers
+    counts = {
+        Form(Kind.NUMBER, unit): n_numbers,
+        DATETIME: sum(map(dates.looks_like_date, cells)),
+        CLOCK: sum(map(dates.looks_like_time, cells)),
+        BOOLEAN: sum(cell.lower() in _TRUTHS for cell in cells),
+    }
+    return max(counts.items(), key=lambda pair: pair[1])
 
 
 def _parse_as(text: pa.Array, form: Form) -> Parsed:

@@ -17,25 +17,26 @@ _POINT_ONLY = frozenset(".")
 _SPACE = " \xa0\u2009\u202f"
 _GROUPERS = f"{_SPACE}'\u2019"
 _CURRENCY = "[A-Z]{0,2}[$€£¥￥₹₩₽₺₪฿]|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|Rs\\.?"
-_WITH_UNIT = re.compile(
-    rf"[-+(\u2212]?(?P<before>{_CURRENCY})?\s*[-+(\u2212]?[.,]?\d(?:[\d.,{_GROUPERS}]*\d)?\.?(?:[eE][-+]?\d+)?\s*"
-    rf"(?P<after>{_CURRENCY}|%|°|℃|(?:°|[^\W\d_])(?:[^\W\d_]|[/²³]){{0,11}})?\)?"
-)
 _MAY_BE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _may_be_thousands = re.compile(_MAY_BE_THOUSANDS).match
 
 
-def _pattern(mark: str, grouper: str) -> str:
+def _unsigned(mark: str, grouper: str) -> str:
+    """With groups of three digits, or of two and then three, as in India."""
     groups = rf"[1-9]\d{{0,2}}([{grouper}{_GROUPERS}]\d{{3}})+|[1-9]\d?([{grouper}]\d\d)+[{grouper}]\d{{3}}"
     digits = rf"(\d+|{groups})([{mark}]\d{'*' if mark == '.' else '+'})?|[{mark}]\d+"
-    return rf"(?i)^[-+]?(({digits})(e[-+]?\d+)?|inf|infinity)$"
+    return rf"(({digits})([eE][-+]?\d+)?|(?i:inf|infinity))"
 
 
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PATTERNS = {mark: f"^[-+]?{_unsigned(mark, grouper)}$" for mark, grouper in (".,", ",.")}
+_WITH_UNIT = re.compile(
+    rf"[-+(\u2212]?(?:(?P<before>{_CURRENCY})\s?[-+(\u2212]?)?({_unsigned('.', ',')}|{_unsigned(',', '.')})\s?"
+    rf"(?P<after>{_CURRENCY}|%|℃|(?:°|[^\W\d_])(?:[^\W\d_]|/){{0,11}})?\)?"
+)
 
 
 def looks_like_number(cell: str) -> bool:
-    return bool(_WITH_UNIT.fullmatch(cell)) or cell.lstrip("+-").lower() in ("inf", "infinity")
+    return bool(_WITH_UNIT.fullmatch(cell))
 
 
 def is_currency(unit: str) -> bool:
