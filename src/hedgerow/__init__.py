@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from hedgerow.methods.granules.classifier import GranuleClassifier as GranuleClassifier
     from hedgerow.methods.granules.entropy import tolerance_entropy as tolerance_entropy
     from hedgerow.methods.rule_tree import RuleTreeClassifier as RuleTreeClassifier
+    from hedgerow.methods.wide.autoencoder import StackedAutoencoder as StackedAutoencoder
+    from hedgerow.methods.wide.classifier import WideForestClassifier as WideForestClassifier
+    from hedgerow.methods.wide.selector import GainRatioSelector as GainRatioSelector
     from hedgerow.report.rules import Rules as Rules
     from hedgerow.store.model_file import load as load
     from hedgerow.store.model_file import save as save
@@ -21,6 +24,9 @@ _MODULES = {
     "HedgerowError": "errors",
     "RuleTreeClassifier": "methods.rule_tree",
     "Rules": "report.rules",
+    "GainRatioSelector": "methods.wide.selector",
+    "StackedAutoencoder": "methods.wide.autoencoder",
+    "WideForestClassifier": "methods.wide.classifier",
     "load": "store.model_file",
     "read_table": "table.reading",
     "save": "store.model_file",

@@ -10,11 +10,13 @@ from hedgerow.cli.fit import fit
 from hedgerow.cli.predict import evaluate, predict
 from hedgerow.cli.process import exit_on_signals, last_resort, plain_failures
 from hedgerow.cli.rules import rules
+from hedgerow.cli.select import select
 
 COMMANDS = [
     fit,
     predict,
     evaluate,
+    select,
     rules,
 ]
 

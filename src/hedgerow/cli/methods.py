@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 METHODS = {
     "forest": "ForestClassifier",
+    "wide": "WideForestClassifier",
     "granules": "GranuleClassifier",
     "tree": "RuleTreeClassifier",
 }
 Method = StrEnum("Method", list(METHODS))  # type: ignore[misc]
 
+_PARAMETERS = {"--trees": "n_estimators", "--may-go-missing": "may_go_missing"}
 
-def new_estimator(method: str, published: bool, trees: int | None, seed: int) -> "TableClassifier":
+
+def new_estimator(method: str, published: bool, seed: int, options: dict[str, object]) -> "TableClassifier":
     """An unfitted model. An option that the method has no use for is refused, not ignored."""
     model_class = getattr(hedgerow, METHODS[method])
     if published and not hasattr(model_class, "as_published"):
@@ -27,8 +30,10 @@ def new_estimator(method: str, published: bool, trees: int | None, seed: int) ->
     parameters = model.get_params(deep=False)
     if "random_state" in parameters:
         model.set_params(random_state=seed)
-    if trees is not None:
-        if "n_estimators" not in parameters:
-            raise BadParameter(f"--method {method} has no number of trees.", param_hint="--trees")
-        model.set_params(n_estimators=trees)
+    for option, value in options.items():
+        if value is None:
+            continue
+        if _PARAMETERS[option] not in parameters:
+            raise BadParameter(f"it does not apply to --method {method}.", param_hint=option)
+        model.set_params(**{_PARAMETERS[option]: value})
     return model
