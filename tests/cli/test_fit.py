@@ -102,7 +102,9 @@ def test_a_mistake_gets_one_line_and_changes_nothing(fit, loans, refusal, argume
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {loans: before}
 
 
-@pytest.mark.parametrize("arguments", [["--published"], ["-o", "-"], ["--type", "amount"]])
+@pytest.mark.parametrize(
+    "arguments", [["--published"], ["--may-go-missing", "income"], ["-o", "-"], ["--type", "amount"]]
+)
 def test_an_option_that_cannot_apply_is_refused(fit, loans, arguments):
     run = fit(loans, *arguments)
     assert (run.status, [path.name for path in Path().iterdir()]) == (2, [loans])
@@ -117,3 +119,16 @@ def test_every_method_fits_predicts_and_finds_nothing_in_noise(hedgerow_command,
     run = hedgerow_command("fit", loans, "--target", "repaid", "--method", method, "--json")
     assert abs(json.loads(run.out)["kappa"]) < 0.15
     assert hedgerow_command("predict", "loans.hedgerow", loans).out.count("\n") == 801
+
+
+def test_a_model_does_not_replace_a_table(fit, loans, refusal):
+    Path("test.csv").write_text("rows")
+    assert "over the table test.csv" in refusal(fit(loans, "-o", "test.csv"))
+    assert Path("test.csv").read_text() == "rows"
+
+
+def test_a_column_that_may_go_missing_can_be_absent(fit, hedgerow_command, loans):
+    assert fit(loans, "--method", "granules", "--may-go-missing", "income").status == 0
+    pd.read_csv(loans).drop(columns="income").to_csv("less.csv", index=False)
+    run = hedgerow_command("evaluate", "loans.hedgerow", "less.csv", "--json")
+    assert json.loads(run.out)["kappa"] > 0.5

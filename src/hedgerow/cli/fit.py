@@ -10,6 +10,7 @@ from hedgerow.cli import summary
 from hedgerow.cli.methods import Method, new_estimator
 from hedgerow.cli.options import AsJson, Data, Drop, Seed, Target, reads_tables
 from hedgerow.cli.terminal import progress_bar
+from hedgerow.errors import HedgerowError
 from hedgerow.store.atomic import check_destination
 
 if TYPE_CHECKING:
@@ -34,6 +35,13 @@ def fit(
     ] = None,
     seed: Seed = 0,
     drop: Drop = None,
+    may_go_missing: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="A column that may be empty or absent at prediction, for --method granules. Repeatable.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model, score it on unseen rows and save it."""
@@ -44,12 +52,15 @@ def fit(
     with progress_bar("Reading"):
         from hedgerow.scoring.validation import validate
         from hedgerow.store.model_file import save
+        from hedgerow.table.formats.files import _format_by_name
         from hedgerow.table.reading import Source
 
-        model = new_estimator(method, published, trees, seed)
+        model = new_estimator(method, published, seed, {"--trees": trees, "--may-go-missing": may_go_missing})
 
     with Source(data, reading) as source:
         check_destination(output, source.paths)
+        if output.exists() and _format_by_name(output):
+            raise HedgerowError(f"Will not write a model over the table {output}. End its name in .hedgerow.")
         with progress_bar("Reading"):
             rows = source.training_set(target, drop or ())
         # Scoring comes first, so that its models and the final one are never in memory together.
