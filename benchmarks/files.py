@@ -10,18 +10,21 @@ import argparse
 import json
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+import hedgerow
 from benchmarks import measure
 from benchmarks.measure import HEDGEROW, Run, duration, in_child, megabytes, print_table, run_command, timed
 from benchmarks.tables import noisy_rows
 
 TOWNS = pa.array([f"town {number}" for number in range(200)])
 BATCH_ROWS = 20_000
+DEFAULT_TREES = 150
 
 
 def write_csv(path: Path, n_bytes: float, seed: int = 0) -> int:
@@ -42,7 +45,9 @@ def write_csv(path: Path, n_bytes: float, seed: int = 0) -> int:
 
 
 def fit_with_hedgerow(data: Path, model: Path, n_trees: int) -> Run:
-    return run_command(*HEDGEROW, "fit", data, "--target", "label", "-o", model, "--trees", n_trees)
+    return run_command(
+        *HEDGEROW, "fit", data, "--target", "label", "-o", model, "--trees", n_trees, "--method", "forest"
+    )
 
 
 def fit_with_peer(train: Path, test: Path, n_trees: int) -> tuple[float, int, float]:
@@ -62,33 +67,51 @@ def fit_with_peer(train: Path, test: Path, n_trees: int) -> tuple[float, int, fl
     return seconds, measure.peak_bytes(), forest.score(*read(test))
 
 
-def fit(options: argparse.Namespace) -> None:
+@contextmanager
+def generated_files(size: float) -> Iterator[tuple[Path, Path, Path]]:
+    """A training file of `size` megabytes, a test file, and a place for a model."""
     with tempfile.TemporaryDirectory() as folder:
         train, test, model = (Path(folder, name) for name in ("train.csv", "test.csv", "model.hedgerow"))
-        n_rows = write_csv(train, options.megabytes * 1e6)
+        write_csv(train, size * 1e6)
         write_csv(test, 20e6, seed=1)
         fit_with_hedgerow(test, model, n_trees=2)  # compiles, if nothing has yet
+        yield train, test, model
 
-        def rows() -> Iterator[list[str]]:
-            ours = fit_with_hedgerow(train, model, options.trees)
-            accuracy = json.loads(run_command(*HEDGEROW, "evaluate", model, test, "--json").output)[
-                "accuracy"
-            ]
-            sizes = megabytes(ours.peak_bytes), megabytes(ours.peak_bytes - model.stat().st_size)
-            yield ["`hedgerow fit`", duration(ours.seconds), "", *sizes, f"{accuracy:.4f}"]
-            seconds, peak, accuracy = in_child(fit_with_peer, train, test, options.trees)
-            ratio = f"{seconds / ours.seconds:.1f}x"
-            yield [
-                "pandas and scikit-learn",
-                duration(seconds),
-                ratio,
-                megabytes(peak),
-                "",
-                f"{accuracy:.4f}",
-            ]
 
-        title = f"Fitting {options.trees} trees on {megabytes(train.stat().st_size)} of CSV, {n_rows:,} x 56"
-        print_table(title, ["", "Time", "Ratio", "Peak memory", "Less the model file", "Accuracy"], rows())
+def accuracy_of(model: Path, test: Path) -> str:
+    return f"{json.loads(run_command(*HEDGEROW, 'evaluate', model, test, '--json').output)['accuracy']:.4f}"
+
+
+def fit(options: argparse.Namespace) -> None:
+    def rows() -> Iterator[list[str]]:
+        ours = fit_with_hedgerow(train, model, options.trees)
+        yield [
+            "`hedgerow fit`",
+            duration(ours.seconds),
+            "",
+            megabytes(ours.peak_bytes),
+            accuracy_of(model, test),
+        ]
+        seconds, peak, accuracy = in_child(fit_with_peer, train, test, options.trees)
+        ratio = f"{seconds / ours.seconds:.1f}x"
+        yield ["pandas and scikit-learn", duration(seconds), ratio, megabytes(peak), f"{accuracy:.4f}"]
+
+    with generated_files(options.megabytes) as (train, test, model):
+        title = f"Fitting {options.trees} trees on {megabytes(train.stat().st_size)} of CSV"
+        print_table(title, ["", "Time", "Ratio", "Peak memory", "Accuracy"], rows())
+
+
+def memory(options: argparse.Namespace) -> None:
+    with generated_files(options.megabytes) as (train, test, model):
+        run = fit_with_hedgerow(train, model, DEFAULT_TREES)
+        forest = hedgerow.load(model).forest_
+        held = forest.nodes.nbytes + forest.tallies.nbytes
+        sizes = map(megabytes, (run.peak_bytes, held, run.peak_bytes - held, model.stat().st_size))
+        print_table(
+            f"Fitting the default {DEFAULT_TREES} trees on {megabytes(train.stat().st_size)} of CSV",
+            ["Time", "Peak memory", "The trees in memory", "Peak beside them", "Model file", "Accuracy"],
+            [[duration(run.seconds), *sizes, accuracy_of(model, test)]],
+        )
 
 
 def predict(options: argparse.Namespace) -> None:
@@ -113,7 +136,7 @@ def predict(options: argparse.Namespace) -> None:
         )
 
 
-SECTIONS = {"fit": fit, "predict": predict}
+SECTIONS = {"fit": fit, "memory": memory, "predict": predict}
 
 
 def main() -> None:
