@@ -18,7 +18,7 @@ from sklearn.impute import IterativeImputer, SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from benchmarks.tables import DATA
+from benchmarks.tables import DATA, noisy_rows
 
 FILES = {
     "Loan": ("papers/loan-prediction.csv", "Loan_Status"),
@@ -52,9 +52,7 @@ def blanked(frame: pd.DataFrame, y: np.ndarray, share: float, by_class: bool, se
 
 
 def generated(n_rows: int, n_patterns: int = 500) -> tuple[np.ndarray, np.ndarray]:
-    """The noisy table, with patterns of up to four gaps. The k-th commonest has a share in proportion to 1/k."""
-    from benchmarks.tables import noisy_rows
-
+    """The noisy table, with patterns of up to four gaps. The k-th commonest is 1/k as common as the first."""
     X, y = noisy_rows(n_rows)
     rng, patterns = np.random.default_rng(0), {(): None}
     while len(patterns) < n_patterns:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from hedgerow.cli.fit import fit
+from hedgerow.cli.granules import granules
 from hedgerow.cli.predict import evaluate, predict
 from hedgerow.cli.process import exit_on_signals, last_resort, plain_failures
 from hedgerow.cli.rules import rules
@@ -16,6 +17,7 @@ COMMANDS = [
     fit,
     predict,
     evaluate,
+    granules,
     select,
     rules,
 ]

@@ -1,22 +1,26 @@
 """The estimator."""
 
+from copy import copy
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils.validation import has_fit_parameter
 
+from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
 from hedgerow.methods.forest import CLASS_WEIGHT, COUNT
 from hedgerow.methods.granules.encoding import columns_from_state
 from hedgerow.methods.granules.ensemble import Ensemble, route, some
 from hedgerow.methods.granules.entropy import positions_of
-from hedgerow.methods.granules.fitting import Passes, Settings, fit_ensemble
-from hedgerow.methods.granules.forests import SHAPES, Grove
+from hedgerow.methods.granules.forests import NO_COLUMNS, Grove, Shape, subseed
 from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
-from hedgerow.methods.granules.plan import spare_sets
-from hedgerow.runtime.hashing import derive_key
-from hedgerow.runtime.state import State, require
+from hedgerow.methods.granules.passes import Learning, Passes
+from hedgerow.methods.granules.plan import Job, Weighing, empty_row_proba, fit_ensemble, spare_sets
+from hedgerow.runtime.state import State, array_of, require
 from hedgerow.runtime.threads import spans, thread_count
 from hedgerow.table.inputs import MatrixTable
 from hedgerow.table.names import listed
@@ -24,7 +28,7 @@ from hedgerow.table.schema import Schema
 from hedgerow.table.values import MatrixValues, Values
 
 _CELLS_PER_BATCH = 1 << 23
-_PILOT_STREAM, _ENSEMBLE_STREAM = range(2)
+_SETUP_STREAM = -2
 
 
 class GranuleDescription(NamedTuple):
@@ -55,7 +59,10 @@ class GranuleClassifier(TableClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "member": [StrOptions({"forest", "network"}), HasMethods(["fit", "predict", "get_params"])],
+        "member": [
+            StrOptions({"forest", "network"}),
+            HasMethods(["fit", "predict", "get_params", "__sklearn_tags__"]),
+        ],
         "may_go_missing": ["array-like", str, Integral, None],
         "n_spares": [Interval(Integral, 0, None, closed="left")],
         "n_estimators": [COUNT],
@@ -107,7 +114,7 @@ class GranuleClassifier(TableClassifier):
     @classmethod
     def as_published(cls, **changes: Any) -> Self:
         """The settings of Dong, Shen and Li (2023). The forest answers only rows that no member covers."""
-        published = {
+        published: dict[str, Any] = {
             "member": "network",
             "n_spares": 0,
             "min_samples_leaf": 1,
@@ -122,45 +129,56 @@ class GranuleClassifier(TableClassifier):
     def _fit(self, data: TrainingSet) -> None:
         named = self._named_columns(data.schema)
         weights, seed = data.weighted_by_class(self.class_weight), seed_of(self.random_state)
-        pilot_seed = derive_key(seed, _PILOT_STREAM) % 2**63
-        pilot = Grove.pilot(data, weights, pilot_seed)
-        shapes = (
-            [*SHAPES]
-            if self.min_samples_leaf == "auto"
-            else [SHAPES[0]._replace(min_rows_leaf=int(self.min_samples_leaf))]
-        )
-        few_trees = -(-self.n_estimators // 4)
-        settings = Settings(
-            member=self.member,
-            member_trees=few_trees,
-            shape=pilot.best_shape(shapes, pilot_seed),
-            min_rows=self.min_rows,
-            radius=self.radius,
-            complete_rows_only=self.entropy_rows == "complete",
-            hard_votes=self.voting == "hard",
-            fallback_weight=None if self.fallback_weight == "auto" else float(self.fallback_weight),
-        )
-        passes = Passes(data, weights, settings)
+        self._check_member(weighted=weights is not None)
+        setup_seed, leaf = subseed(seed, _SETUP_STREAM), self.min_samples_leaf
+        pilot, few_trees = Grove.pilot(data, weights, setup_seed), -(-self.n_estimators // 4)
+        shape = pilot.best_shape(setup_seed) if leaf == "auto" else Shape(int(leaf))
+        passes = Passes(data, weights, Learning(self.member, few_trees, shape), setup_seed)
 
-        # Each job is the columns lost, the most members and the fallback's trees.
-        jobs = [(np.empty(0, np.int64), self.max_members, self.n_estimators)]
+        jobs = [Job(NO_COLUMNS, self.max_members, self.n_estimators)]
         sets = spare_sets([column for column in named if column in passes.in_use])
-        jobs += [(lost, -(-self.max_members // len(sets)), self.n_estimators) for lost in sets]
+        jobs += [Job(lost, -(-self.max_members // len(sets)), self.n_estimators) for lost in sets]
         if self.n_spares:
             # Where training had gaps, the forest has learnt what they mean, and a spare would hide that.
-            ranked = pilot.columns_by_importance(data.schema.n_columns, pilot_seed)
-            complete = ranked[~np.isin(ranked, [*passes.gaps.columns, *named])]
-            jobs += [(np.array([column]), 0, few_trees) for column in complete[: self.n_spares]]
-        seed = derive_key(seed, _ENSEMBLE_STREAM)
+            ranked = pilot.columns_by_importance(data.schema.n_columns, setup_seed)
+            complete = ranked[~np.isin(ranked, [*passes.gap_columns, *named])]
+            jobs += [Job(np.array([column]), 0, few_trees) for column in complete[: self.n_spares]]
+        weighing = self._weighing()
         self.ensembles_ = [
-            fit_ensemble(passes, *job, derive_key(seed, number)) for number, job in enumerate(jobs)
+            fit_ensemble(passes, job, weighing, subseed(seed, number)) for number, job in enumerate(jobs)
         ]
-        self.columns_in_use_ = passes.in_use
+        self.columns_in_use_, self.empty_row_proba_ = passes.in_use, empty_row_proba(passes)
+
+    def _check_member(self, weighted: bool) -> None:
+        if isinstance(self.member, str):
+            return
+        if isinstance(self.member, type) or not is_classifier(self.member):
+            raise HedgerowError(
+                f"member is {self.member!r}. Pass a classifier, such as LogisticRegression()."
+            )
+        if weighted and not has_fit_parameter(self.member, "sample_weight"):
+            raise HedgerowError(
+                f"The member {type(self.member).__name__} takes no sample_weight. Choose one that does, or "
+                "leave out sample_weight and class_weight."
+            )
+
+    def _weighing(self) -> Weighing:
+        choices = np.array([self.fallback_weight])
+        if self.fallback_weight == "auto":
+            # Forest members see less than the fallback does, so together they never get more say than it.
+            choices = 2.0 ** np.arange(0 if self.member == "forest" else -4, 7)
+        return Weighing(
+            self.min_rows, self.radius, self.entropy_rows == "complete", self.voting == "hard", choices
+        )
 
     def _named_columns(self, schema: Schema) -> list[int]:
         if self.may_go_missing is None:
             return []
         return positions_of(self.may_go_missing, schema.names, schema.n_columns, "may_go_missing")
+
+    def _adopt(self, schema: Schema, classes: np.ndarray) -> None:
+        # A column that may go missing may be absent altogether.
+        super()._adopt(replace(schema, optional=frozenset(self._named_columns(schema))), classes)
 
     @property
     def granules_(self) -> list[GranuleDescription]:
@@ -200,24 +218,27 @@ class GranuleClassifier(TableClassifier):
     def members_proba(self, X: Any) -> np.ndarray:
         """The vote of the members alone; NaN for the rows that none of them answers."""
         self._require_fitted()
-        return self._answer(self.schema_.values(X), Ensemble.members_proba)
+        return self._answer(self.schema_.values(X), members_only=True)
 
     def _predict_proba(self, values: Values) -> np.ndarray:
-        return self._answer(values, Ensemble.proba)
+        return self._answer(values, members_only=False)
 
-    def _answer(self, values: Values, ask: Any) -> np.ndarray:
+    def _answer(self, values: Values, members_only: bool) -> np.ndarray:
         proba = np.empty((values.n_rows, len(self.classes_)))
         hard, n_threads = self.voting == "hard", thread_count(self.n_jobs)
-        width = 64 if values.sparse is not None else self.n_features_in_
+        ask = Ensemble.members_proba if members_only else Ensemble.proba
+        width = 1 if values.sparse is not None else self.n_features_in_
         for span in spans(values.n_rows, 256 + _CELLS_PER_BATCH // (width + len(self.classes_))):
-            batch = self._batch(values, span)
+            batch, answers = self._batch(values, span), proba[span]
             gaps = Gaps.of(batch, columns_with_gaps(batch, self.columns_in_use_))
             chosen = route(self.ensembles_, gaps)
-            for index in np.unique(chosen):
+            for index in np.flatnonzero(np.bincount(chosen)):
                 rows = np.flatnonzero(chosen == index)
-                proba[span][rows] = ask(
+                answers[rows] = ask(
                     self.ensembles_[index], some(batch, rows), gaps.take(rows), hard, n_threads
                 )
+            if not members_only:
+                answers[gaps.hold_all(self.columns_in_use_)] = self.empty_row_proba_
         return proba
 
     def _batch(self, values: Values, rows: slice) -> Values:
@@ -228,13 +249,25 @@ class GranuleClassifier(TableClassifier):
             MatrixTable(np.ascontiguousarray(values.block(rows, np.arange(self.n_features_in_))))
         )
 
+    def to_state(self) -> State:
+        plain, named = copy(self), self.may_go_missing
+        if np.iterable(named) and not isinstance(named, str):  # such as a data frame's `columns`
+            plain.may_go_missing = list(named)
+        return TableClassifier.to_state(plain)
+
     def _fitted_state(self) -> State:
         ensembles = [ensemble.to_state() for ensemble in self.ensembles_]
-        return {"columns_in_use": self.columns_in_use_, "ensembles": ensembles}
+        return {
+            "columns_in_use": self.columns_in_use_,
+            "empty_row_proba": self.empty_row_proba_,
+            "ensembles": ensembles,
+        }
 
     def _restore(self, state: State) -> None:
         levels, n_classes = self.schema_.n_levels, len(self.classes_)
         self.columns_in_use_ = columns_from_state(state, "columns_in_use", self.n_features_in_)
         self.ensembles_ = [Ensemble.from_state(stored, levels, n_classes) for stored in state["ensembles"]]
+        self.empty_row_proba_ = shares = array_of(state, "empty_row_proba", np.float64)
+        require(len(shares) == n_classes and np.all((shares >= 0) & (shares <= 1)), "a probability is wrong")
         require(np.all(np.diff(self.columns_in_use_) > 0), "the columns in use are out of order")
         require(self.ensembles_ and not len(self.ensembles_[0].lost), "no ensemble takes every row")

@@ -1,4 +1,4 @@
-"""Columns as the inputs of a member that is not a forest: z-scores, and an indicator for each common level."""
+"""The inputs of a member that is not a forest: z-scores, and an indicator for each common level."""
 
 from dataclasses import dataclass
 

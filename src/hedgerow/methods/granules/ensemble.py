@@ -48,7 +48,7 @@ class Member:
 
 
 class Votes(NamedTuple):
-    """The members' weighted probabilities and their weights, each summed over the members that cover a row."""
+    """Weighted probabilities and weights, each summed over the members that cover a row."""
 
     sums: np.ndarray
     weights: np.ndarray
@@ -58,6 +58,10 @@ class Votes(NamedTuple):
         return cls(np.zeros((n_rows, n_classes)), np.zeros(n_rows))
 
     def add(self, rows: np.ndarray, proba: np.ndarray, weight: float, hard: bool) -> None:
+        """A member abstains where its probabilities are NaN."""
+        if (is_nan := np.isnan(proba)).any():
+            answered = ~is_nan.any(axis=1)
+            rows, proba = rows[answered], proba[answered]
         if hard:
             self.sums[rows, proba.argmax(axis=1)] += weight
         else:
@@ -121,7 +125,7 @@ class Ensemble:
 
 
 def route(ensembles: list[Ensemble], gaps: Gaps) -> np.ndarray:
-    """For each row, the ensemble that has lost the most columns, all of which the row lacks; on a tie the first."""
+    """Each row's ensemble: the first to have lost the most columns, of those that lost none that it has."""
     chosen = np.zeros(len(gaps.bits), np.int64)
     for index in sorted(range(1, len(ensembles)), key=lambda index: (len(ensembles[index].lost), -index)):
         chosen[gaps.hold_all(ensembles[index].lost)] = index

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import ceil, inf, log
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,11 +106,12 @@ def tolerance_entropy(
 ) -> float:
     """The share of all ordered pairs of rows that differ in class though `columns` cannot tell them apart.
 
-    `columns` holds names, or positions from 0. A gap matches anything, levels and booleans match if equal, and
-    numbers and times match within `radius` standard deviations (without `scale`, within `radius` itself).
+    `columns` holds names, or positions from 0. A gap matches anything, levels and booleans match if equal,
+    and numbers and times match within `radius` standard deviations (without `scale`, within `radius` itself).
 
-    The result is exact unless counting would take more than a second or two. It is then estimated from a seeded
-    sample of pairs, and is off by over `max_error` once in a million times. `max_error=0` always counts.
+    The result is exact unless counting would take more than a second or two. It is then estimated from a
+    seeded sample of pairs, and misses by over `max_error` at most once in a million times.
+    `max_error=0` always counts.
 
     >>> tolerance_entropy({"colour": ["red", "red", "blue", None]}, ["a", "b", "b", "a"], ["colour"])
     0.375
@@ -141,18 +142,20 @@ def positions_of(columns: Any, names: list[str] | None, n_columns: int, holder: 
                 raise HedgerowError(
                     f"{holder} names {str(column)!r}, which is not a column. {suggestion(column, known)}"
                 )
-        elif isinstance(column, Integral) and not isinstance(column, bool) and 0 <= column < n_columns:
+        elif (
+            isinstance(column, int | np.integer) and not isinstance(column, bool) and 0 <= column < n_columns
+        ):
             position = int(column)
         else:
             raise HedgerowError(
-                f"{holder} holds {column!r}. Give each column by its name, or by its position from 0 to {n_columns - 1}."
+                f"{holder} holds {column!r}. Give a column's name, or its position from 0 to {n_columns - 1}."
             )
         positions.append(position)
     return list(dict.fromkeys(positions))
 
 
 def _as_numbers(table: Table, positions: list[int]) -> tuple[np.ndarray, list[bool]]:
-    """The columns as floats, and whether each is continuous. Unlike a model's schema, this keeps rare levels."""
+    """The columns as floats, and whether each is continuous. Unlike a schema, this keeps rare levels."""
     cells, is_continuous = np.zeros((len(positions) or 1, table.n_rows)), []
     for target, position in zip(cells, positions, strict=False):
         column = table.column(position)
@@ -163,4 +166,4 @@ def _as_numbers(table: Table, positions: list[int]) -> tuple[np.ndarray, list[bo
 
 
 def _codes(column: Column) -> np.ndarray:
-    return level_codes(column, as_text(pc.unique(column)).drop_null())
+    return level_codes(column, pc.drop_null(as_text(pc.unique(column))))

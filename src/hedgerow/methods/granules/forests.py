@@ -1,12 +1,13 @@
 """Growing the ensemble's forests on one binned table, with a leaf size and a breadth that suit it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engine.bagging import Bag, make_bag
+from hedgerow.engine.bagging import Bag, WeightTotals, make_bag
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.importance import impurity_importances
 from hedgerow.engine.prediction import out_of_bag_proba
@@ -20,18 +21,24 @@ _PILOT_ROWS = 4000
 _PILOT_WORK = 40_000
 """Rows times trees in one pilot forest."""
 _MAX_PILOT_TREES = 40
-_NO_COLUMNS = np.empty(0, np.int64)
+NO_COLUMNS = np.empty(0, np.int64)
 
 
 class Shape(NamedTuple):
     min_rows_leaf: int
-    breadth: int
+    breadth: int = 1
     """A node tries this many times the square root of the features."""
     max_depth: int | None = None
 
 
-SHAPES = (Shape(1, 1), Shape(3, 1), Shape(8, 1), Shape(1, 2), Shape(4, 2))
+_SHAPES = (Shape(1, 1), Shape(3, 1), Shape(8, 1), Shape(1, 2), Shape(4, 2))
+_BROAD, _MIN_FEATURES_FOR_BROAD = Shape(1, 4), 64
 _SHALLOW = Shape(8, 2, max_depth=4)
+
+
+def subseed(seed: int, number: int) -> int:
+    """A seed for one part of a fit, which NumPy takes too."""
+    return derive_key(seed, number) % 2**63
 
 
 @dataclass(frozen=True)
@@ -62,15 +69,19 @@ class Grove:
             data.n_threads,
         )
 
-    def bag(self, rows: np.ndarray | None = None) -> Bag:
-        """The bootstrap of the rows in the mask `rows`, or of all."""
-        weights = self.weights
-        if rows is not None:
-            weights = rows * (1.0 if weights is None else weights)
-        n_draws = len(self.labels) if weights is None else np.count_nonzero(weights)
-        return make_bag(self.labels, self.n_classes, weights, n_draws)
+    def within(self, rows: np.ndarray) -> "Grove":
+        """The grove in which only the rows of the mask `rows` have weight."""
+        return replace(self, weights=rows * (1.0 if self.weights is None else self.weights))
 
-    def grow(self, bag: Bag, without: np.ndarray, shape: Shape, n_trees: int, seed: int) -> Forest:
+    @cached_property
+    def _n_draws(self) -> int:
+        return len(self.labels) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @cached_property
+    def _bag(self) -> Bag:
+        return make_bag(self.labels, self.n_classes, self.weights, self._n_draws)
+
+    def grow(self, without: np.ndarray, shape: Shape, n_trees: int, seed: int) -> Forest:
         """A forest that never tests the columns `without`."""
         features = self.table.varying
         features = features[~np.isin(self.table.bins.columns[features], without)]
@@ -80,37 +91,40 @@ class Grove:
             max_depth=shape.max_depth,
             min_rows_leaf=shape.min_rows_leaf,
         )
-        return grow_forest(self.table, bag, growth, range(n_trees), seed, self.n_threads)
+        return grow_forest(self.table, self._bag, growth, range(n_trees), seed, self.n_threads)
 
-    def unseen_proba(self, forest: Forest, bag: Bag, seed: int) -> np.ndarray:
-        return out_of_bag_proba(forest, self.table, bag, seed, self.n_threads)
+    def unseen_proba(self, forest: Forest, rows: np.ndarray, seed: int) -> np.ndarray:
+        """The out-of-bag probabilities of `rows`, from a forest that `grow` made with `seed`."""
+        bag, n_rows = self._bag, len(self.labels)
+        if len(rows) < self._n_draws:  # as a shard, these rows are drawn just as they were among the rest
+            weights = np.zeros(n_rows)
+            weights[rows] = 1 if self.weights is None else self.weights[rows]
+            totals = WeightTotals.of(self.weights, n_rows)
+            bag = make_bag(self.labels, self.n_classes, weights, self._n_draws, np.arange(n_rows), totals)
+        return out_of_bag_proba(forest, self.table, bag, seed, self.n_threads)[rows]
 
-    def best_shape(self, shapes: list[Shape], seed: int) -> Shape:
+    def best_shape(self, seed: int) -> Shape:
         """The shape with the least out-of-bag Brier score."""
-        bag = self.bag()
-        return shapes[0] if len(shapes) == 1 else min(shapes, key=lambda shape: self._brier(bag, shape, seed))
+        shapes = [*_SHAPES, _BROAD] if len(self.table.varying) >= _MIN_FEATURES_FOR_BROAD else _SHAPES
+        return min(shapes, key=lambda shape: self._brier(shape, seed))
 
-    def _brier(self, bag: Bag, shape: Shape, seed: int) -> float:
+    def _brier(self, shape: Shape, seed: int) -> float:
         # Squaring one small forest's errors would count its noise against small leaves. In the product of two
         # independent forests' errors the noise cancels, which leaves the score of a large forest.
-        errors = []
-        for key in (derive_key(seed, 0), derive_key(seed, 1)):
-            proba = self.unseen_proba(self.grow(bag, _NO_COLUMNS, shape, self._n_pilot_trees, key), bag, key)
-            proba[np.arange(len(proba)), self.labels] -= 1
-            errors.append(proba)
+        errors, rows = [], np.arange(len(self.labels))
+        n_trees = min(_PILOT_WORK // len(rows), _MAX_PILOT_TREES)
+        for key in (subseed(seed, 0), subseed(seed, 1)):
+            errors.append(self.unseen_proba(self.grow(NO_COLUMNS, shape, n_trees, key), rows, key))
+            errors[-1][rows, self.labels] -= 1
         products = np.einsum("rc,rc->r", *errors)
         return float(np.nansum(products if self.weights is None else products * self.weights))
 
     def columns_by_importance(self, n_columns: int, seed: int) -> np.ndarray:
-        """The columns that matter, the most important first.
+        """The columns of at least mean importance, the most important first.
 
         Only shallow trees are asked, since deep ones favour columns of many values whatever their worth.
         """
-        forest = self.grow(self.bag(), _NO_COLUMNS, _SHALLOW, _MAX_PILOT_TREES, seed)
+        forest = self.grow(NO_COLUMNS, _SHALLOW, _MAX_PILOT_TREES, seed)
         importances = impurity_importances(forest, GINI, n_columns)
-        columns = np.flatnonzero(importances)
+        columns = np.flatnonzero(importances * (1 + len(self.table.varying)) > 1)
         return columns[np.argsort(-importances[columns], kind="stable")]
-
-    @property
-    def _n_pilot_trees(self) -> int:
-        return min(_PILOT_WORK // len(self.labels), _MAX_PILOT_TREES)

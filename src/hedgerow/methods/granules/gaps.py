@@ -51,10 +51,12 @@ class Gaps:
 
     def bits_of(self, columns: np.ndarray) -> np.ndarray:
         """The bits of those of `columns` that have one."""
+        if not len(self.columns):
+            return np.zeros(1, np.uint64)
         places = self.columns.searchsorted(columns)
-        is_set = np.zeros((1, len(self.columns) + 1), np.bool_)
-        is_set[0, places[np.append(self.columns, -1)[places] == columns]] = True
-        return _pack(is_set[:, :-1])[0]
+        is_set = np.zeros(64 * self.bits.shape[1], np.bool_)
+        is_set[places[self.columns.take(places, mode="clip") == columns]] = True
+        return np.packbits(is_set).view(np.uint64)
 
     def columns_of(self, bits: np.ndarray) -> np.ndarray:
         return self.columns[np.flatnonzero(np.unpackbits(bits.view(np.uint8)))]
@@ -65,6 +67,8 @@ class Gaps:
 
     def hold_all(self, columns: np.ndarray) -> np.ndarray:
         """For each set, whether it has every one of `columns`."""
+        if len(columns) > len(self.columns):
+            return np.zeros(len(self.bits), np.bool_)
         return np.bitwise_count(self.bits & self.bits_of(columns)).sum(axis=1) == len(columns)
 
 

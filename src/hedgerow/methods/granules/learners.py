@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import has_fit_parameter
 
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.prediction import predict_proba
@@ -125,11 +124,6 @@ class Foreign:
 
     @classmethod
     def fit(cls, examples: Examples, rng: np.random.Generator, template: Any) -> tuple["Foreign", np.ndarray]:
-        if examples.weights is not None and not has_fit_parameter(template, "sample_weight"):
-            raise HedgerowError(
-                f"The member {type(template).__name__} takes no sample_weight. Choose one that does, or leave "
-                "out sample_weight and class_weight."
-            )
         parameters = template.get_params()
         unseeded = [name for name in parameters if name.endswith("random_state") and parameters[name] is None]
         template = clone(template).set_params(**dict.fromkeys(unseeded, int(rng.integers(1 << 31))))
