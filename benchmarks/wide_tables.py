@@ -70,6 +70,12 @@ def xor(n_rows: int = 1_000, n_columns: int = 20, seed: int = 0) -> Labelled:
     return X, (X[:, 0] * X[:, 1] > 0).astype(np.int32)
 
 
+def noise(n_rows: int = 300, n_columns: int = 2_000, seed: int = 0) -> Labelled:
+    """Generated: the class has nothing to do with the columns."""
+    rng = np.random.default_rng(seed)
+    return rng.standard_normal((n_rows, n_columns), dtype=np.float32), rng.integers(2, size=n_rows)
+
+
 def url_shape(n_rows: int = 2_396_130, n_columns: int = URL_COLUMNS, seed: int = 0) -> Labelled:
     """Generated, in the shape of URL Reputation: CSR with about 115 non-zeros a row, a third in class 1.
 

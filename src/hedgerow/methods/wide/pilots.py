@@ -46,34 +46,30 @@ class Pilots:
     """Grows pilots on one table, on a bounded sample of its rows, and compares them row by row."""
 
     def __init__(self, data: TrainingSet, weights: np.ndarray | None, seed: int) -> None:
-        self._data, self._seed, self._n_grown = data, seed, 0
+        self._seed, self._n_grown = seed, 0
         weights = np.ones(len(data.labels)) if weights is None else weights
         grown_on = scored = np.flatnonzero(weights)
-        self._held_out = None
-        if len(scored) > _MOST_ROWS_OUT_OF_BAG:
+        self._holds_out = len(scored) > _MOST_ROWS_OUT_OF_BAG
+        if self._holds_out:
             rows = np.random.default_rng(seed).permutation(scored)
             n_scored = min(len(rows) // 4, _MOST_HELD_OUT)
             scored, grown_on = np.sort(rows[:n_scored]), rows[n_scored : n_scored + _MOST_GROWN_ON]
-            self._held_out = data.values.take(scored)
         in_bag = np.zeros(len(weights))
         in_bag[grown_on] = weights[grown_on]
         self._bag = make_bag(data.labels, len(data.classes), in_bag, len(grown_on))
         self._scored, self._shares = scored, weights[scored] / weights[scored].sum()
 
-    def run(self, pool: Pool, growth: Growth, codes: TrainingSet | None = None) -> Trial:
-        """Grow one pilot on the table, or on `codes`, which stand for its rows."""
-        data, held_out = self._data, self._held_out
-        if codes is not None:
-            data, held_out = codes, held_out and codes.values.take(self._scored)
+    def run(self, data: TrainingSet, pool: Pool, growth: Growth) -> Trial:
+        """Grow one pilot on `data`, which is the table or its codes."""
         self._n_grown += 1
         seed, table = derive_key(self._seed, -self._n_grown), data.binned  # the final trees count upwards
-        trees = range(_TREES_OUT_OF_BAG if held_out is None else _TREES_HELD_OUT)
-        forest = grow_forest(table, self._bag, growth, trees, seed, data.n_threads)
+        trees = range(_TREES_HELD_OUT if self._holds_out else _TREES_OUT_OF_BAG)
+        forest = grow_forest(table, self._bag, growth, trees, seed, data.n_threads).trimmed()
         importances = impurity_importances(forest, growth.criterion, data.schema.n_columns)
-        if held_out is None:
-            proba = out_of_bag_proba(forest, table, self._bag, seed, data.n_threads)[self._scored]
+        if self._holds_out:
+            proba = predict_proba(forest, data.values.take(self._scored), data.n_threads)
         else:
-            proba = predict_proba(forest.trimmed(), held_out, data.n_threads)
+            proba = out_of_bag_proba(forest, data.values, self._bag, seed, data.n_threads)[self._scored]
         losses = sharpened_losses(proba, data.labels[self._scored], self._shares)
         return Trial(pool, losses, importances[table.bins.columns[pool.features]])
 
@@ -103,16 +99,16 @@ def sharpened_losses(proba: np.ndarray, labels: np.ndarray, shares: np.ndarray) 
 
 
 def narrow_down(
-    pilots: Pilots, starts: list[Pool], growth_of: Callable[[Pool], Growth], n_rounds: int
+    pilots: Pilots, try_out: Callable[[Pool], Trial], starts: list[Pool], n_rounds: int
 ) -> list[Trial]:
     """The trials whose pools deserve trees, widest first.
 
     The first of `starts` stands unless something clearly beats it. Each round keeps the features of at
     least mean importance in the pilot before. The best pool shares the trees with wider ones about as good.
     """
-    trials = [pilots.run(starts[0], growth_of(starts[0]))]
+    trials = [try_out(starts[0])]
     for pool in starts[1:]:
-        trial = pilots.run(pool, growth_of(pool))
+        trial = try_out(pool)
         if pilots.clearly_beats(trial, trials[-1]):
             trials.append(trial)
     best = trials[-1]
@@ -122,7 +118,7 @@ def narrow_down(
         if is_kept.all() or not is_kept.any() or pilots.clearly_beats(best, last):
             break
         pool = replace(starts[0], features=last.pool.features[is_kept])
-        trials.append(pilots.run(pool, growth_of(pool)))
+        trials.append(try_out(pool))
         best = min(best, trials[-1], key=pilots.mean_loss)
     if not pilots.clearly_beats(best, trials[0]):
         return trials[:1]

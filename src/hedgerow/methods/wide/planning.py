@@ -1,7 +1,7 @@
 """From a table and the estimator's settings to what each tree will be grown on."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import isqrt
 from typing import NamedTuple
 
@@ -97,6 +97,9 @@ class _Ground:
             return replace(growth, features_per_node=n_strata, subspace=strata)
         return growth
 
+    def try_out(self, pilots: Pilots, pool: Pool) -> Trial:
+        return pilots.run(self.data, pool, self.growth(pool))
+
     def stands(self, pools: list[Pool], n_trees: int) -> list[Stand]:
         """`n_trees` dealt out among `pools`. With too few to go round, the last pools get them."""
         shares = [(n_trees + place) // len(pools) for place in range(len(pools))]
@@ -123,7 +126,7 @@ def plan(data: TrainingSet, weights: np.ndarray | None, settings: Settings, seed
     linear = None
     if len(features) > 1 and (n_rounds or len(pools) > 1 or may_add_codes):
         pilots = Pilots(data, weights, seed)
-        trials = narrow_down(pilots, pools, ground.growth, n_rounds)
+        trials = narrow_down(pilots, partial(ground.try_out, pilots), pools, n_rounds)
         pools = [trial.pool for trial in trials]
         if may_add_codes:
             linear = _linear_codes(ground, features, pilots, min(trials, key=pilots.mean_loss))
@@ -149,5 +152,5 @@ def _linear_codes(ground: _Ground, features: np.ndarray, pilots: Pilots, rival: 
         return None
     min_rows_leaf = max(ground.settings.min_samples_leaf, _MIN_ROWS_LEAF_ON_CODES)
     coded = ground.encoded(*fitted, ground.settings._replace(draws="uniform", min_samples_leaf=min_rows_leaf))
-    trial = pilots.run(coded.pool(), coded.growth(coded.pool()), coded.data)
+    trial = coded.try_out(pilots, coded.pool())
     return None if pilots.clearly_beats(rival, trial) else coded

@@ -5,12 +5,13 @@ need no care, and the sums are whole numbers that add up over partitions in any 
 """
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hedgerow.methods.base import TrainingSet
-from hedgerow.methods.wide.relevance import count_classes, units_of
+from hedgerow.methods.wide.relevance import RowClasses, count_classes
 
 SAMPLE_ROWS = 1024
 """So many products of two codes from -128 to 127 add up exactly in float32."""
@@ -76,33 +77,47 @@ class RowSample:
     """Correlations among the features of a table, on at most `SAMPLE_ROWS` of its rows."""
 
     def __init__(self, data: TrainingSet, weights: np.ndarray | None) -> None:
-        n_rows = len(data.labels)
-        self._data, self._units = data, units_of(weights, n_rows)
+        self._table, self._classes = data.binned, RowClasses.of(data.labels, len(data.classes), weights)
+        n_rows = self._table.n_rows
         self._rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
         self._category_codes: dict[int, np.ndarray] = {}
+        self._rare = self._rare_codes()
+
+    def _rare_codes(self) -> Any:
+        """The sample of the sparse features as CSR (features, rows): each code less zero's, modulo 256."""
+        sparse = self._table.sparse
+        in_sample = np.zeros(self._table.n_rows, np.bool_)
+        in_sample[self._rows] = True
+        cells = np.flatnonzero(in_sample[sparse.rows])
+        rows, starts = np.searchsorted(self._rows, sparse.rows[cells]), np.searchsorted(cells, sparse.starts)
+        offsets = sparse.codes[cells] - np.repeat(sparse.zero_codes, np.diff(starts))
+        return csr_array((offsets, rows, starts), shape=(sparse.n_features, len(self._rows)))
 
     def correlations(self, features: np.ndarray, others: np.ndarray) -> np.ndarray:
         codes = self._codes(features)
-        varies = codes.min(axis=1) < codes.max(axis=1)  # most columns of a sparse table do not, in a sample
+        varies = codes.min(axis=1) < codes.max(axis=1)  # in a sample, most columns of a sparse table do not
         correlations = np.zeros((len(features), len(others)))
-        correlations[varies] = ProductSums.of(codes[varies], self._codes(others)).correlations()
+        if varies.any():
+            correlations[varies] = ProductSums.of(codes[varies], self._codes(others)).correlations()
         return correlations
 
     def _codes(self, features: np.ndarray) -> np.ndarray:
-        table = self._data.binned
+        n_dense, n_numeric = len(self._table.by_feature), self._table.bins.n_numeric
         codes = np.empty((len(features), len(self._rows)), np.uint8)
-        is_dense = features < len(table.by_feature)
-        codes[is_dense] = table.by_feature[np.ix_(features[is_dense], self._rows)]
-        for place in np.flatnonzero(features >= table.bins.n_numeric):
+        is_dense, is_category = features < n_dense, features >= n_numeric
+        codes[is_dense] = self._table.by_feature[np.ix_(features[is_dense], self._rows)]
+        if (is_rare := ~is_dense & ~is_category).any():
+            rare = features[is_rare] - n_dense
+            listed = self._rare[rare].toarray()
+            codes[is_rare] = listed + self._table.sparse.zero_codes[rare, None]
+        for place in np.flatnonzero(is_category):
             codes[place] = self._codes_of_category(int(features[place]))
         return codes
 
     def _codes_of_category(self, feature: int) -> np.ndarray:
         if feature not in self._category_codes:
-            data, table = self._data, self._data.binned
-            counts = count_classes(
-                table, slice(feature, feature + 1), data.labels, self._units, len(data.classes)
-            )
-            levels = table.levels[feature - table.bins.n_numeric, self._rows]
-            self._category_codes[feature] = level_places(counts)[levels]
+            places = level_places(count_classes(self._table, slice(feature, feature + 1), self._classes))
+            self._category_codes[feature] = places[
+                self._table.levels[feature - self._table.bins.n_numeric, self._rows]
+            ]
         return self._category_codes[feature]

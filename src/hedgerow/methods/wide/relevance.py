@@ -18,10 +18,28 @@ from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.threads import map_in_threads
 from hedgerow.table.binned import BinnedTable
 from hedgerow.table.bins import Bins, starts_of
+from hedgerow.table.sparse_codes import SparseCodes
 
 N_BINS = 10
 _COUNTS_PER_TASK = 1 << 18
 _CELLS_PER_TASK = 1 << 24
+
+
+class RowClasses(NamedTuple):
+    """The rows' classes and weights. The weights are integers, so that their sums do not depend on order."""
+
+    labels: np.ndarray
+    units: np.ndarray
+    totals: np.ndarray
+    """The weight of each class."""
+
+    @classmethod
+    def of(cls, labels: np.ndarray, n_classes: int, weights: np.ndarray | None) -> "RowClasses":
+        if weights is None:
+            units = np.ones(len(labels), np.int64)
+        else:
+            units = np.ceil(weights * weight_scale(weights, len(labels))).astype(np.int64)
+        return cls(labels, units, np.bincount(labels, units, n_classes).astype(np.int64))
 
 
 class Gains(NamedTuple):
@@ -70,29 +88,21 @@ class Relevance:
 
 def measure_relevance(data: TrainingSet, weights: np.ndarray | None) -> Relevance:
     """Count and score a few features at a time, so that a wide table's counts are never all in memory."""
-    table, n_classes, units = data.binned, len(data.classes), units_of(weights, len(data.labels))
+    table, classes = data.binned, RowClasses.of(data.labels, len(data.classes), weights)
 
     def score(features: slice) -> Gains:
-        counts = count_classes(table, features, data.labels, units, n_classes)
-        return gains_of(counts, table.bins, features)
+        return gains_of(count_classes(table, features, classes), table.bins, features)
 
-    parts = map_in_threads(score, _tasks(table, n_classes), data.n_threads, "Scoring columns")
+    parts = map_in_threads(score, _tasks(table, len(data.classes)), data.n_threads, "Scoring columns")
     gains = Gains(*map(np.concatenate, zip(*parts, strict=True))) if parts else Gains(*np.empty((4, 0)))
-    n_present = int(np.count_nonzero(np.bincount(data.labels, units)))
-    effective_rows = float(units.sum()) ** 2 / np.square(units, dtype=np.float64).sum()
-    return Relevance(gains, n_present, len(units), effective_rows)
-
-
-def units_of(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
-    """Weights as integers, whose sums do not depend on their order."""
-    if weights is None:
-        return np.ones(n_rows, np.int64)
-    return np.ceil(weights * weight_scale(weights, n_rows)).astype(np.int64)
+    effective_rows = float(classes.totals.sum()) ** 2 / np.square(classes.units, dtype=np.float64).sum()
+    return Relevance(gains, int(np.count_nonzero(classes.totals)), table.n_rows, effective_rows)
 
 
 def _tasks(table: BinnedTable, n_classes: int) -> list[slice]:
     n_features = table.bins.n_features
     n_cells = np.full(n_features, table.n_rows)
+    n_cells[len(table.by_feature) : table.bins.n_numeric] = np.diff(table.sparse.starts)
     costs = code_counts(table.bins, slice(0, n_features)) * n_classes / _COUNTS_PER_TASK
     task_of = np.cumsum(costs + n_cells / _CELLS_PER_TASK).astype(np.int64)
     starts = np.flatnonzero(np.diff(task_of, prepend=-1)).tolist()
@@ -110,22 +120,45 @@ def _within(features: slice, start: int, stop: int) -> slice:
     return slice(*(min(max(end, start), stop) - start for end in (features.start, features.stop)))
 
 
-def count_classes(
-    table: BinnedTable, features: slice, labels: np.ndarray, units: np.ndarray, n_classes: int
-) -> np.ndarray:
+def count_classes(table: BinnedTable, features: slice, classes: RowClasses) -> np.ndarray:
     """The weight of each class at each code, as int64 of shape (the features' codes end to end, classes)."""
-    bins = table.bins
+    bins, sparse, (labels, units, totals) = table.bins, table.sparse, classes
     starts = starts_of(code_counts(bins, features))
-    counts = np.zeros((starts[-1], n_classes), np.int64)
-    dense, levels = (
-        table.by_feature[features],
-        table.levels[_within(features, bins.n_numeric, bins.n_features)],
-    )
+    counts = np.zeros((starts[-1], len(totals)), np.int64)
+    dense = table.by_feature[features]
+    rare = _within(features, len(table.by_feature), bins.n_numeric)
+    levels = table.levels[_within(features, bins.n_numeric, bins.n_features)]
     if len(dense):
         _count(dense, labels, units, starts, counts)
+    if rare.stop > rare.start:
+        part = sparse._replace(
+            starts=sparse.starts[rare.start : rare.stop + 1], zero_codes=sparse.zero_codes[rare]
+        )
+        _count_rare(part, labels, units, totals, starts[len(dense) :], counts)
     if len(levels):
         _count(levels, labels, units, starts[-1 - len(levels) :], counts)
     return counts
+
+
+@kernel
+def _count_rare(
+    sparse: SparseCodes,
+    labels: np.ndarray,
+    units: np.ndarray,
+    totals: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """All rows start at zero's code, and those that are listed move."""
+    for feature in range(len(sparse.zero_codes)):
+        own, zero = counts[starts[feature] :], sparse.zero_codes[feature]
+        for i in range(len(totals)):
+            own[zero, i] = totals[i]
+        for cell in range(sparse.starts[feature], sparse.starts[feature + 1]):
+            row = sparse.rows[uint64(cell)]
+            label, weight = uint64(labels[row]), units[row]
+            own[zero, label] -= weight
+            own[sparse.codes[uint64(cell)], label] += weight
 
 
 @kernel
