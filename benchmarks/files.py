@@ -142,7 +142,7 @@ SECTIONS = {"fit": fit, "memory": memory, "predict": predict}
 def main() -> None:
     parser = measure.section_parser(__doc__, SECTIONS)
     parser.add_argument("--megabytes", type=int, default=1_000, help="the file's size (default: 1000)")
-    parser.add_argument("--trees", type=int, default=20, help="default: 20, for the peer's sake")
+    parser.add_argument("--trees", type=int, default=12, help="default: 12, for the peer's sake")
     measure.run_sections(parser, SECTIONS, packages=["pyarrow", "pandas", "scikit-learn"])
 
 

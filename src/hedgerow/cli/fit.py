@@ -52,14 +52,14 @@ def fit(
     with progress_bar("Reading"):
         from hedgerow.scoring.validation import validate
         from hedgerow.store.model_file import save
-        from hedgerow.table.formats.files import _format_by_name
+        from hedgerow.table.formats.files import format_by_name
         from hedgerow.table.reading import Source
 
         model = new_estimator(method, published, seed, {"--trees": trees, "--may-go-missing": may_go_missing})
 
     with Source(data, reading) as source:
         check_destination(output, source.paths)
-        if output.exists() and _format_by_name(output):
+        if output.exists() and format_by_name(output):
             raise HedgerowError(f"Will not write a model over the table {output}. End its name in .hedgerow.")
         with progress_bar("Reading"):
             rows = source.training_set(target, drop or ())
