@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hedgerow.errors import HedgerowError as HedgerowError
+    from hedgerow.methods.discretizer import BoundaryDiscretizer as BoundaryDiscretizer
     from hedgerow.methods.forest import ForestClassifier as ForestClassifier
     from hedgerow.methods.granules.classifier import GranuleClassifier as GranuleClassifier
     from hedgerow.methods.granules.entropy import tolerance_entropy as tolerance_entropy
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `hedgerow --help` imports neither Numba nor scikit-learn.
 _MODULES = {
+    "BoundaryDiscretizer": "methods.discretizer",
     "ForestClassifier": "methods.forest",
     "GranuleClassifier": "methods.granules.classifier",
     "HedgerowError": "errors",
