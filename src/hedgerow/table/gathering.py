@@ -101,7 +101,8 @@ class Gathering:
         if column.form is None:
             cells: Counter[Form] = Counter()
             for piece in column.pieces:
-                cells[piece.form] += piece.n_filled
+                # Words count once a batch, so that a long run of one does not outvote numbers.
+                cells[piece.form] += min(piece.n_filled, piece.n_levels or piece.n_filled)
             column.form = max(cells, key=cells.__getitem__) if cells.total() else CATEGORY
             is_text = column.form == CATEGORY
             if any(piece.form != column.form for piece in column.pieces if piece.n_filled or is_text):
@@ -181,14 +182,20 @@ class Gathering:
         pieces = [self._spool.get(piece.values()) for piece in column.pieces]
         joined = levels.join_levels(pieces, self._options.missing)
         if not column.is_target and not column.told and (spellings := levels.retypings(joined)):
-            odd, usual = next(iter(spellings.items()))
-            more = f", and so on for {len(spellings) - 1:,} more" if len(spellings) > 1 else ""
-            self._remarks.append(
-                f"In column {column.name!r}, {shortened(odd)} counts as {shortened(usual)}{more}. "
-                f"To keep them apart, pass --type {column.name}=category."
-            )
             joined = levels.respelt(joined, spellings)
+            self._remark_on_retypings(column.name, spellings, joined)
         return joined
+
+    def _remark_on_retypings(self, name: str, spellings: dict[str, str], cells: pa.DictionaryArray) -> None:
+        """Only on those that a model would notice."""
+        counts = dict(zip(cells.dictionary.to_pylist(), levels.level_counts(cells), strict=True))
+        fewest = MIN_LEVEL_ROWS if len(counts) > FEW_LEVELS else 0
+        if pairs := [(odd, usual) for odd, usual in spellings.items() if counts[usual] >= fewest]:
+            more = f", and so on for {len(pairs) - 1:,} more" if len(pairs) > 1 else ""
+            self._remarks.append(
+                f"In column {name!r}, {' counts as '.join(map(shortened, pairs[0]))}{more}. "
+                f"To take every cell as it is typed, pass --type {name}=category."
+            )
 
     def _ordered(self, column: Column, width: int) -> tuple[pa.Array, Spelling]:
         assert column.evidence is not None and column.form is not None

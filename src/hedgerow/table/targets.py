@@ -39,6 +39,11 @@ def training_labels(
     refuse_over(
         MAX_CLASSES, len(classes), f"Column {name!r}", "classes", "Check that it is the one to predict."
     )
+    if not is_category and len(classes) > max(_MOST_GRADES, 0.9 * len(encoded)):
+        raise HedgerowError(
+            f"Column {name!r} has {len(classes):,} different values in {len(encoded):,} rows, like an "
+            "identifier, so there are no classes to learn. Check that it is the one to predict."
+        )
     if len(classes) == 1:
         raise HedgerowError(
             f"Column {name!r} has only one class, {classes[0].as_py()!r}. Add rows of another class."

@@ -64,6 +64,8 @@ class Opened:
                 f"{n_columns:,}, or pass --header if the first row does name the columns."
             )
         hint = " If that is several names, pass --separator." if n_columns == 1 else ""
+        if -1 not in find_names([part.strip() for part in name.split(",")], self.names):
+            hint = " To name several columns, repeat the option."
         raise HedgerowError(f"{self.label} has no column {name!r}. {suggestion(name, self.names)}{hint}")
 
 

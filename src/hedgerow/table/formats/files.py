@@ -80,7 +80,7 @@ class File:
         if not start:
             raise self.empty()
         signed = next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), None)
-        if known := self.options.format or signed or _format_by_name(self.path):
+        if known := self.options.format or signed or format_by_name(self.path):
             return known
         return "jsonl" if _JSON_START.match(start) else "svmlight" if _SVMLIGHT_START.match(start) else "csv"
 
@@ -180,7 +180,7 @@ def _files_in(folder: Path, options: ReadOptions) -> list[File]:
         for path in sorted(folder.rglob("*"), key=_natural_order)
         if path.is_file() and not any(part[0] in "._~" for part in path.relative_to(folder).parts)
     ]
-    tables = [path for path in found if _format_by_name(path)] or found
+    tables = [path for path in found if format_by_name(path)] or found
     if others := sorted(str(path) for path in set(found).difference(tables)):
         message = f"Left out {listed(others)}, which by name hold no table. Name them to have them read."
         warnings.warn(message, HedgerowWarning, stacklevel=2)
@@ -201,5 +201,5 @@ def _natural_order(path: Path) -> list[Any]:
     return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
-def _format_by_name(path: Path) -> str | None:
+def format_by_name(path: Path) -> str | None:
     return _EXTENSIONS.get(Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix)

@@ -146,7 +146,7 @@ class _Head:
         """Whether a row that looks like data is a header of column numbers, years or wavelengths."""
         row = self.rows[number]
         cells = [row[column] for column in self.used if row[column]]
-        if expected.widths or len(set(cells)) < len(cells):
+        if expected.widths or len(set(cells)) < len(cells) or number == max(self.rows):
             return None
         if len(cells) > 2 and cells[:-1] == list(map(str, range(len(cells) - 1))):
             return number
@@ -192,7 +192,7 @@ class _Head:
 
     def _is_units(self, row: Row) -> bool:
         n_values, n_words = self._values_and_words(row)
-        if n_values or self._has_a_level(row):
+        if n_values or self._has_a_level(row) or any(cell[:1].isdigit() for cell in row):
             return False
         has_no_words = all(row[column] in self.gaps for column in self.word_columns)
         return n_words > 1 or (has_no_words and (n_words == 1 or set(row) == {"", "-"}))

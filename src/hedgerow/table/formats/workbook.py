@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,6 @@ from hedgerow.table.formats.layout import HEAD_ROWS, find_layout, table_cells
 from hedgerow.table.formats.part import Cells, Expected, Part
 from hedgerow.table.names import find_names, folded, listed
 
-_FIRST_DAY = r"^(?:1899-12-3[01]|1904-01-01) "  # where the two date systems put a time with no date
-
 
 class Workbook(Part):
     def _read_names(self, expected: Expected) -> None:
@@ -25,7 +25,8 @@ class Workbook(Part):
             with self.file.open() as stream:
                 book = fastexcel.read_excel(stream.read())
             name = self._choose_sheet(book)
-            texts, numbers, truths = (_load(book, name, kind) for kind in ("string", "float", "boolean"))
+            load = cache(partial(_load, book, name))
+            texts = load("string")
         except fastexcel.FastExcelError:
             raise HedgerowError(
                 f"{self.file.label} cannot be opened as a workbook: it is cut off, has a password, or is "
@@ -33,9 +34,9 @@ class Workbook(Part):
             ) from None
         self._check_width(texts.num_columns)
         columns = [
-            _Column(*parts)
-            for parts in zip(texts.columns, numbers.columns, truths.columns, strict=True)
-            if parts[0].null_count < len(parts[0])
+            _Column(load, position)
+            for position, text in enumerate(texts.columns)
+            if text.null_count < len(text)
         ]
         n_head = HEAD_ROWS + (self.file.options.skip_rows or 0)
         head = zip(*(column.text[:n_head].fill_null("").to_pylist() for column in columns), strict=True)
@@ -95,19 +96,32 @@ def _load(book: Any, name: str, kind: str) -> pa.RecordBatch:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
 
 
+def _holds_durations(text: pa.Array) -> bool:
+    """A time or a duration comes as a moment soon after the first day of the date system, in 1900 or 1904."""
+    moments = text.filter(pc.match_substring_regex(text, r"^\d{4}-\d\d-\d\d \d\d:"))
+    return len(moments) > 0 and not pc.match_substring_regex(moments, "^(1899|190[0-4])").false_count
+
+
+def _duration_text(span: timedelta | None) -> str | None:
+    return None if span is None else str(span)
+
+
 class _Column:
     """The library's text keeps nine decimals, so numbers come from its floats. Only they convert to both
     a float and a boolean, which tells them from text that looks like a number."""
 
-    def __init__(self, text: pa.Array, numbers: pa.Array, truths: pa.Array):
+    def __init__(self, load: Callable[[str], pa.RecordBatch], position: int):
+        text, numbers, truths = (load(kind)[position] for kind in ("string", "float", "boolean"))
         text = text.cast(pa.string())
+        if _holds_durations(text):
+            spans = map(_duration_text, load("duration")[position].to_pylist())
+            text = pc.coalesce(pa.array(spans, pa.string()), text)
         is_number = pc.and_not(truths.is_valid(), pc.is_in(text, pa.array(["true", "false"])))
         self.numbers = pc.if_else(is_number, numbers, None)
         is_whole = pc.and_(
             pc.equal(pc.floor(self.numbers), self.numbers), pc.less(pc.abs(self.numbers), 1e18)
         )
         whole = pc.if_else(is_whole, self.numbers, None).cast(pa.int64(), safe=False)
-        text = pc.replace_substring_regex(text, _FIRST_DAY, "")
         text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
         self.text = pc.coalesce(whole.cast(pa.string()), self.numbers.cast(pa.string()), text)
 
@@ -115,8 +129,8 @@ class _Column:
         text, numbers = self.text[first_row:], self.numbers[first_row:]
         if numbers.null_count == text.null_count:
             return numbers
-        if numbers.null_count > len(numbers) / 2:
+        if not pc.match_substring(text, ",").true_count:
             return text
-        # Beside text, 1.2340 cannot be taken for a thousand and more.
+        # Beside decimal commas, 1.2340 cannot be taken for a thousand and more.
         plain = pc.replace_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$", r"\00")
         return pc.if_else(numbers.is_valid(), plain, text)

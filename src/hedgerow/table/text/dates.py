@@ -73,8 +73,7 @@ def parse_dates(text: pa.Array) -> Parsed:
 def parse_times(text: pa.Array) -> Parsed:
     """Trimmed cells such as 9:30 or 2 days 01:00:00 as durations, null where they are none."""
     distinct = text.dictionary_encode()
-    # A workbook gives a duration of over a day as a date early in 1900.
-    fields = _Fields(pc.replace_substring_regex(distinct.dictionary, r"^1900-01-(\d\d)", r"\1 days"), _TIME)
+    fields = _Fields(distinct.dictionary, _TIME)
     micros = fields.number("days") * MICROS_PER_DAY + fields.clock()
     return Parsed({"": pa.array(micros, ELAPSED, mask=fields.length("hour") == 0).take(distinct.indices)})
 

@@ -87,7 +87,9 @@ def _starts_plainly(text: pa.Array) -> bool:
 
 
 def _levels(text: pa.Array) -> Parsed:
-    return Parsed({"": text.dictionary_encode()}, form=CATEGORY, n_filled=len(text) - text.null_count)
+    encoded = text.dictionary_encode()
+    n_filled = len(text) - text.null_count
+    return Parsed({"": encoded}, form=CATEGORY, n_filled=n_filled, n_levels=len(encoded.dictionary))
 
 
 def _guess(text: pa.Array, marks: Sequence[str]) -> Form:

@@ -28,7 +28,7 @@ def clean_levels(levels: pa.Array, marks: Sequence[str]) -> pa.Array:
     """Trimmed, with accents composed, and null where they mean missing."""
     cleaned = without_gaps(levels, GAPS, marks)
     others = cleaned.drop_null()
-    if len(others) > 1 and pc.match_substring_regex(others, "^[A-Z]{2}$").false_count == 0:
+    if len(others) and pc.match_substring_regex(others, "^[A-Z]{2}$").false_count == 0:
         cleaned = without_gaps(levels, GAPS - {"NA"}, marks)  # among EU and AS, it is North America
     return composed(cleaned)
 

@@ -50,6 +50,7 @@ class Parsed:
     """Whether whole numbers have more digits than any type keeps."""
     form: Form = EMPTY
     n_filled: int = 0
+    n_levels: int = 0
     n_strays: int = 0
     strays: list[Example] = field(default_factory=list)
     """The first place of each of a few different cells that could not be read."""
