@@ -215,7 +215,7 @@ def lost(options: argparse.Namespace) -> None:
 
 
 def pairwise_entropy(cells: list[np.ndarray], y: np.ndarray) -> float:
-    """Every pair, in blocks that fit the cache, on nominal columns. A level is a code of one byte, and 0 is a gap."""
+    """Every pair, in blocks that fit the cache. A level is a code of one byte, and 0 is a gap."""
     count = 0
     for start in range(0, len(y), 16):
         rows = slice(start, start + 16)
@@ -256,9 +256,8 @@ def fit(options: argparse.Namespace) -> None:
         forest = RandomForestClassifier(150, n_jobs=-1, random_state=0)
         theirs, _ = timed(partial(forest.fit, ranks.transform(X), y), 3)
         found = granule_scores(model, y, X_test, y_test)
-        kappas = (
-            f"{found['kappa']:.3f} / {cohen_kappa_score(y_test, forest.predict(ranks.transform(X_test))):.3f}"
-        )
+        their_kappa = cohen_kappa_score(y_test, forest.predict(ranks.transform(X_test)))
+        kappas = f"{found['kappa']:.3f} / {their_kappa:.3f}"
         return [
             name,
             duration(ours),

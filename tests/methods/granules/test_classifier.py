@@ -68,7 +68,7 @@ def columns_tested(forest):
         GranuleClassifier.as_published(n_estimators=4, n_jobs=1),
     ],
     expected_failed_checks=lambda estimator: {
-        f"check_sample_weight_equivalence_on_{form}_data": "under the bootstrap, weights equal repeats on average"
+        f"check_sample_weight_equivalence_on_{form}_data": "weights equal repeats on average only"
         for form in ("dense", "sparse")
     },
 )

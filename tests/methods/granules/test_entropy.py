@@ -152,7 +152,7 @@ def test_rare_levels_dates_and_huge_numbers_keep_their_meaning():
 
 def test_statistics_of_parts_merge_into_those_of_the_whole():
     rng = np.random.default_rng(0)
-    X, weights, columns = rng.integers(3, size=(90, 3)) + [0, 1e9, 0.0], rng.random(90), np.arange(3)
+    X, weights, columns = rng.integers(3, size=(90, 3)) + np.array([0, 1e9, 0]), rng.random(90), np.arange(3)
     X[:30, 0] = np.nan
     parts = [slice(0, 30), slice(30, 31), slice(31, 90)]
     moments = Moments.merge([Moments.of(values_of(X[rows]), columns, weights[rows]) for rows in parts])

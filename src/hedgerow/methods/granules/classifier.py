@@ -14,12 +14,13 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
 from hedgerow.methods.forest import CLASS_WEIGHT, COUNT
 from hedgerow.methods.granules.encoding import columns_from_state
-from hedgerow.methods.granules.ensemble import Ensemble, route, some
+from hedgerow.methods.granules.ensemble import Ensemble, route
 from hedgerow.methods.granules.entropy import positions_of
 from hedgerow.methods.granules.forests import NO_COLUMNS, Grove, Shape, subseed
 from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
 from hedgerow.methods.granules.passes import Learning, Passes
 from hedgerow.methods.granules.plan import Job, Weighing, empty_row_proba, fit_ensemble, spare_sets
+from hedgerow.methods.granules.statistics import some
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.runtime.threads import spans, thread_count
 from hedgerow.table.inputs import MatrixTable

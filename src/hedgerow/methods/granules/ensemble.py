@@ -12,6 +12,7 @@ from hedgerow.engine.storage import forest_from_state, forest_to_state
 from hedgerow.methods.granules.encoding import columns_from_state
 from hedgerow.methods.granules.gaps import Gaps
 from hedgerow.methods.granules.learners import Learner, learner_from_state, learner_proba, learner_to_state
+from hedgerow.methods.granules.statistics import some
 from hedgerow.runtime.state import State, require
 from hedgerow.table.values import Values
 
@@ -130,8 +131,3 @@ def route(ensembles: list[Ensemble], gaps: Gaps) -> np.ndarray:
     for index in sorted(range(1, len(ensembles)), key=lambda index: (len(ensembles[index].lost), -index)):
         chosen[gaps.hold_all(ensembles[index].lost)] = index
     return chosen
-
-
-def some(values: Values, rows: np.ndarray) -> Values:
-    """`values.take`, for ascending rows, without a copy if they are all of them."""
-    return values if len(rows) == values.n_rows else values.take(rows)

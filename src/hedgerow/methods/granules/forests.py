@@ -14,8 +14,10 @@ from hedgerow.engine.prediction import out_of_bag_proba
 from hedgerow.engine.scores import GINI
 from hedgerow.engine.training import Growth, grow_forest
 from hedgerow.methods.base import TrainingSet
+from hedgerow.methods.granules.statistics import some
 from hedgerow.runtime.hashing import derive_key
-from hedgerow.table.binned import BinnedTable, bin_table
+from hedgerow.table.binned import BinnedTable
+from hedgerow.table.values import Values
 
 _PILOT_ROWS = 4000
 _PILOT_WORK = 40_000
@@ -45,6 +47,7 @@ def subseed(seed: int, number: int) -> int:
 class Grove:
     """Labelled, binned rows on which to grow forests."""
 
+    values: Values
     table: BinnedTable
     labels: np.ndarray
     n_classes: int
@@ -52,22 +55,18 @@ class Grove:
     n_threads: int
 
     @classmethod
+    def of(cls, data: TrainingSet, weights: np.ndarray | None) -> "Grove":
+        return cls(data.values, data.binned, data.labels, len(data.classes), weights, data.n_threads)
+
+    @classmethod
     def pilot(cls, data: TrainingSet, weights: np.ndarray | None, seed: int) -> "Grove":
         """A sample of the rows that is large enough to choose settings on."""
         if len(data.labels) <= _PILOT_ROWS:
-            return cls(data.binned, data.labels, len(data.classes), weights, data.n_threads)
+            return cls.of(data, weights)
         usable = np.arange(len(data.labels)) if weights is None else np.flatnonzero(weights)
-        rows = np.sort(
-            np.random.default_rng(seed).choice(usable, min(_PILOT_ROWS, len(usable)), replace=False)
-        )
-        table = bin_table(data.schema, data.values.take(rows), None, data.n_threads)
-        return cls(
-            table,
-            data.labels[rows],
-            len(data.classes),
-            None if weights is None else weights[rows],
-            data.n_threads,
-        )
+        rows = np.sort(np.random.default_rng(seed).permutation(usable)[:_PILOT_ROWS])
+        sample = replace(data, values=data.values.take(rows), labels=data.labels[rows], weights=None)
+        return cls.of(sample, None if weights is None else weights[rows])
 
     def within(self, rows: np.ndarray) -> "Grove":
         """The grove in which only the rows of the mask `rows` have weight."""
@@ -78,8 +77,12 @@ class Grove:
         return len(self.labels) if self.weights is None else int(np.count_nonzero(self.weights))
 
     @cached_property
+    def _totals(self) -> WeightTotals:
+        return WeightTotals.of(self.weights, len(self.labels))
+
+    @cached_property
     def _bag(self) -> Bag:
-        return make_bag(self.labels, self.n_classes, self.weights, self._n_draws)
+        return make_bag(self.labels, self.n_classes, self.weights, self._n_draws, totals=self._totals)
 
     def grow(self, without: np.ndarray, shape: Shape, n_trees: int, seed: int) -> Forest:
         """A forest that never tests the columns `without`."""
@@ -91,17 +94,15 @@ class Grove:
             max_depth=shape.max_depth,
             min_rows_leaf=shape.min_rows_leaf,
         )
-        return grow_forest(self.table, self._bag, growth, range(n_trees), seed, self.n_threads)
+        return grow_forest(self.table, self._bag, growth, range(n_trees), seed, self.n_threads).trimmed()
 
     def unseen_proba(self, forest: Forest, rows: np.ndarray, seed: int) -> np.ndarray:
         """The out-of-bag probabilities of `rows`, from a forest that `grow` made with `seed`."""
-        bag, n_rows = self._bag, len(self.labels)
-        if len(rows) < self._n_draws:  # as a shard, these rows are drawn just as they were among the rest
-            weights = np.zeros(n_rows)
-            weights[rows] = 1 if self.weights is None else self.weights[rows]
-            totals = WeightTotals.of(self.weights, n_rows)
-            bag = make_bag(self.labels, self.n_classes, weights, self._n_draws, np.arange(n_rows), totals)
-        return out_of_bag_proba(forest, self.table, bag, seed, self.n_threads)[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        # As a shard, these rows are drawn just as they were among the rest.
+        bag = make_bag(self.labels[rows], self.n_classes, weights, self._n_draws, rows, self._totals)
+        bag = bag._replace(is_shard=len(rows) < self._n_draws)
+        return out_of_bag_proba(forest, some(self.values, rows), bag, seed, self.n_threads)
 
     def best_shape(self, seed: int) -> Shape:
         """The shape with the least out-of-bag Brier score."""

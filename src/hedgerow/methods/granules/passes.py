@@ -10,12 +10,12 @@ from hedgerow.engine.forest import Forest
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TrainingSet
 from hedgerow.methods.granules.encoding import Encoding
-from hedgerow.methods.granules.ensemble import Votes, some
+from hedgerow.methods.granules.ensemble import Votes
 from hedgerow.methods.granules.entropy import Entropy, Tolerance, reaches_of, whole_weights
 from hedgerow.methods.granules.forests import Grove, Shape
 from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
 from hedgerow.methods.granules.learners import Examples, Foreign, Learner, Networks
-from hedgerow.methods.granules.statistics import Moments, RowCounts
+from hedgerow.methods.granules.statistics import Moments, RowCounts, some
 from hedgerow.runtime.threads import map_in_threads
 from hedgerow.table.kinds import Kind
 from hedgerow.table.names import listed
@@ -49,7 +49,7 @@ class Passes:
     def __init__(self, data: TrainingSet, weights: np.ndarray | None, learning: Learning, seed: int) -> None:
         self.data, self.weights, self.learning = data, weights, learning
         self.n_rows, self.n_classes = len(data.labels), len(data.classes)
-        self._grove = Grove(data.binned, data.labels, self.n_classes, weights, data.n_threads)
+        self._grove = Grove.of(data, weights)
         self._row_weights = np.ones(self.n_rows) if weights is None else weights
         self._counts = self._row_weights > 0  # a class may have been given no weight
         # A gap in a column that is empty or constant hides nothing.
@@ -104,8 +104,8 @@ class Passes:
         learner: Learner
         if learning.member == "forest":
             grove, rows = self._grove.within(covered), self._sample(rows, MAX_SCORED_ROWS)
-            forest = grove.grow(missing, learning.shape, learning.member_trees, seed)
-            proba, learner = grove.unseen_proba(forest, rows, seed), forest.trimmed()
+            learner = grove.grow(missing, learning.shape, learning.member_trees, seed)
+            proba = grove.unseen_proba(learner, rows, seed)
         else:
             encoding = self._encoding.without(missing)
             rows = self._sample(rows, 1 + MAX_INPUT_CELLS // len(encoding.columns))

@@ -50,7 +50,7 @@ def fit_ensemble(passes: Passes, job: Job, weighing: Weighing, seed: int) -> Ens
     fallback, best = passes.fallback(job.lost, job.n_trees, seed), 0
     if members and votes and len(choices) > 1:
         best = int(passes.brier_sums(votes, fallback, seed, choices).argmin())
-    return Ensemble(job.lost, members, fallback.trimmed(), float(choices[best]))
+    return Ensemble(job.lost, members, fallback, float(choices[best]))
 
 
 def _fit_members(passes: Passes, job: Job, weighing: Weighing, seed: int) -> tuple[tuple[Member, ...], Votes]:
