@@ -32,7 +32,7 @@ def test_many_words_make_a_category_whose_numbers_stay_as_typed(column):
 
 
 def test_a_near_miss_is_explained(column):
-    with pytest.warns(match="counts as a category.*--type x=number"):
+    with pytest.warns(match=r"counts as a category.*--type x=number"):
         assert column(NUMBERS + WORDS[:10])[0] == "0"
     with pytest.warns(match="count as missing"):
         assert column(NUMBERS + WORDS[:10], types={"X": "number"})[199:201] == [199, None]
@@ -44,7 +44,7 @@ def test_a_column_that_starts_with_gaps(column, cell, values):
 
 
 def test_a_type_that_no_cell_has_is_refused(column):
-    with pytest.raises(HedgerowError, match="'word 0' is not a date.*--type"):
+    with pytest.raises(HedgerowError, match=r"'word 0' is not a date.*--type"):
         column(WORDS, types={"x": "date"})
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from hedgerow.table.kinds import Kind, common_kind, level_codes, minus_origin, ordered_values
+from hedgerow.table.kinds import Kind, as_text, common_kind, level_codes, minus_origin, ordered_values
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
@@ -42,3 +42,7 @@ def test_kinds_widen_only_within_a_family():
     assert common_kind(Kind.BOOLEAN, Kind.NUMBER) == common_kind(Kind.EMPTY, Kind.NUMBER) == Kind.NUMBER
     assert common_kind(Kind.DATE, Kind.DATETIME) == Kind.DATETIME
     assert common_kind(Kind.DATE, Kind.INTEGER) is None
+
+
+def test_a_whole_number_has_one_spelling_however_large():
+    assert as_text(pa.array([12345678901234.0, 0.5, np.nan])).to_pylist() == ["12345678901234", "0.5", None]

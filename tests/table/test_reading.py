@@ -5,6 +5,7 @@ import pytest
 
 from hedgerow import read_table
 from hedgerow.errors import HedgerowError
+from hedgerow.table import assembling
 from hedgerow.table.inputs import as_table
 from hedgerow.table.reading import Source
 from hedgerow.table.schema import Schema
@@ -36,7 +37,11 @@ def test_a_target_that_is_not_there(train, text, target, cause):
         train(text, target)
 
 
-def test_a_large_file_maps_a_spool_with_the_same_values(train, numbers_of, request):
+@pytest.mark.parametrize("rows_in_place", [1, 1_000])
+def test_a_large_file_maps_a_spool_with_the_same_values(
+    train, numbers_of, request, monkeypatch, rows_in_place
+):
+    monkeypatch.setattr(assembling, "_FEWEST_ROWS_IN_PLACE", rows_in_place)
     small = train(TEXT).X
     request.getfixturevalue("small_batches")
     large = train(TEXT).X

@@ -1,6 +1,6 @@
 """A few rows of a frame as numbers, cell by cell. Going through Arrow costs tens of microseconds a column.
 
-Only the plainest cells are taken here, to the values that `ColumnValues` gives. Any other sends the rows there.
+Only the plainest cells are taken here, to the values that `ColumnValues` gives. Others go there.
 """
 
 import datetime
@@ -31,15 +31,13 @@ class _NotPlainError(Exception):
 def python_rows(X: Any) -> tuple[list[str], Sequence[Sequence[Any]]] | None:
     """The names and rows of a small frame or list of dicts, or None."""
     names: list[Any]
+    rows: Sequence[Sequence[Any]]
+    shape: Any = getattr(X, "shape", ())
     if type(X) is list:
         if not 0 < len(X) <= _MOST_ROWS or any(type(row) is not dict or list(row) != list(X[0]) for row in X):
             return None
         names, rows = list(X[0]), [list(row.values()) for row in X]
-    elif (
-        len(shape := getattr(X, "shape", ())) != 2
-        or not 0 < shape[0] <= _MOST_ROWS
-        or shape[1] > MOST_COLUMNS
-    ):
+    elif len(shape) != 2 or not 0 < shape[0] <= _MOST_ROWS or shape[1] > MOST_COLUMNS:
         return None
     elif isinstance(X, pa.Table | pa.RecordBatch):
         try:

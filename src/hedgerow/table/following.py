@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from hedgerow.errors import HedgerowError
-from hedgerow.table.formats.part import Expected
+from hedgerow.table.formats.part import Expected, name_by_position
 from hedgerow.table.frames import plain_column
 from hedgerow.table.inputs import ArrowTable
 from hedgerow.table.kinds import Kind, kind_of_type
@@ -109,8 +109,8 @@ class _Column:
         elif self.style and self.style not in self.evidence.styles and not styles.told(self.evidence):
             option = "--date-order" if self.evidence.is_date else "--decimal"
             raise HedgerowError(
-                f"{batch.place(0, self.name)} and the rows below are not written as {self.style!r}, which is how "
-                f"the rows above were read. Pass {option}."
+                f"{batch.place(0, self.name)} and the rows below are not written as {self.style!r}, "
+                f"which is how the rows above were read. Pass {option}."
             )
         return parsed.values(self.style)
 
@@ -152,14 +152,16 @@ def _positions(schema: Schema, file: Opened, others: Sequence[int], options: Rea
     """Where each of the schema's columns is in the file."""
     names, width = file.names, table_spelling(schema).width
     rest = [position for position in range(len(names)) if position not in others]
-    by_name = file.part.has_header or len(names) == width
+    if width and options.header:  # the model knows its columns only by their places
+        names = list(map(name_by_position, range(len(names))))
+    by_name = len(names) == width or (file.part.has_header and names is file.names)
     if schema.names is not None and by_name:
         positions = schema.positions_in(names, len(names), file.label)
         return list(range(len(names))) if positions is None else positions.tolist()
     if schema.names is not None and not width and options.header is None and not file.part.typed:
         raise HedgerowError(
-            f"{file.label} has no header that names the model's columns, such as {schema.names[-1]!r}. Add one, "
-            "or pass --no-header if it has just those columns, in their order."
+            f"{file.label} has no header that names the model's columns, such as {schema.names[-1]!r}. "
+            "Add one, or pass --no-header if it has just those columns, in their order."
         )
     if len(rest) != schema.n_columns:
         whole = f", or all {width:,} of the training file" if width else ""

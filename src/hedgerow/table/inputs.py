@@ -232,7 +232,8 @@ def _from_array(array: np.ndarray) -> Table:
         return _from_columns([array[name] for name in array.dtype.names], list(array.dtype.names))
     _require_2d(array.shape)
     if is_instance(array, "numpy.ma", "MaskedArray"):
-        array = np.where(np.ma.getmaskarray(array), np.nan if array.dtype.kind in "biuf" else None, array)
+        gap: Any = np.nan if array.dtype.kind in "biuf" else None
+        array = np.where(np.ma.getmaskarray(array), gap, array)
     array = np.asarray(array)
     if array.dtype.kind in "biuf":
         return MatrixTable(array)

@@ -1,12 +1,13 @@
 """What a column can be, and how each kind of Arrow column becomes ordered numbers or level codes."""
 
 from enum import IntEnum
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 EXACT_INTEGERS = 1 << 53
 """float64 holds every whole number up to this size."""
@@ -119,6 +120,10 @@ def as_text(column: Column) -> Column:
         column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
+        # Arrow would give a large whole number an exponent.
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+        whole = pc.if_else(is_whole, column, None).cast(pa.int64(), safe=False)
+        return pc.coalesce(whole.cast(pa.large_string()), column.cast(pa.large_string()))
     return column.cast(pa.large_string())
 
 
@@ -132,7 +137,7 @@ def level_codes(column: Column, levels: pa.Array) -> np.ndarray:
             parts.append(codes.take(to_numpy(indices)))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
     found = pc.index_in(as_text(column), value_set=levels)
-    if found.null_count > column.null_count and kind_of_type(column.type) in (Kind.INTEGER, Kind.NUMBER):
+    if found.null_count > column.null_count and kind_of_type(column.type) != Kind.CATEGORY:
         # A data frame reads the code 007 as the number 7.
         unpadded = pc.replace_substring_regex(levels, r"^0+(\d+)$", r"\1")
         found = pc.coalesce(found, pc.index_in(as_text(column), value_set=unpadded))

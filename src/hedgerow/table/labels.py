@@ -56,11 +56,15 @@ def codes_among(classes: np.ndarray, y: Any, holder: str = "y") -> np.ndarray:
     found, codes = encode_labels(y)
     known = {label: position for position, label in enumerate(classes.tolist())}
     if unseen := [label for label in found.tolist() if label not in known]:
-        raise HedgerowError(
-            f"{holder} has labels that training never saw: {listed(unseen)}. The model knows "
-            f"{listed(classes.tolist())}. Spell the labels as in training, or drop those rows."
-        )
+        raise unseen_labels(holder, unseen, classes)
     return np.array([known[label] for label in found.tolist()], np.int32)[codes]
+
+
+def unseen_labels(holder: str, unseen: list[Any], classes: np.ndarray) -> HedgerowError:
+    return HedgerowError(
+        f"{holder} has labels that training never saw: {listed(unseen)}. The model knows "
+        f"{listed(classes.tolist())}. Spell the labels as in training, or drop those rows."
+    )
 
 
 def _one_column(y: Any) -> Any:

@@ -32,7 +32,7 @@ class ReadOptions:
             "".encode(self.encoding)
         except LookupError:
             raise HedgerowError(
-                f"--encoding {self.encoding!r} is not known. Usual ones are utf-8, utf-16, cp1252 and gb18030."
+                f"--encoding {self.encoding!r} is not known. Try utf-8, utf-16, cp1252 or gb18030."
             ) from None
         self.encoding = codecs.lookup(self.encoding).name
         if self.separator is not None:

@@ -12,25 +12,27 @@ import pyarrow as pa
 
 from hedgerow.errors import HedgerowError
 from hedgerow.table import spool
+from hedgerow.table.assembling import Assembly
 from hedgerow.table.following import Following, expected_by, table_spelling
 from hedgerow.table.formats import svmlight
 from hedgerow.table.formats.files import find_files
 from hedgerow.table.formats.part import Expected
+from hedgerow.table.frames import plain_column
 from hedgerow.table.gathering import Column, Gathering
-from hedgerow.table.inputs import SPELLING_KEY, ArrowTable, SparseTable, Table
+from hedgerow.table.inputs import ArrowTable, SparseTable, Table
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.schema import Schema
 from hedgerow.table.spool import Spool
 from hedgerow.table.targets import later_labels, refuse_cut_label, training_labels
 from hedgerow.table.text.forms import text_of
 from hedgerow.table.text.parsed import CATEGORY, DATETIME, NUMBER
+from hedgerow.table.text.remarks import warn_of
 from hedgerow.table.text.spelling import Spelling, to_note
 from hedgerow.table.walking import Opened, Work, is_position, no_rows, walk
 
 Path = str | os.PathLike[str]
 _FORMS = {"number": NUMBER, "category": CATEGORY, "date": DATETIME}
 _SVMLIGHT_TARGET = "label"
-_MOST_SHARED_LEVELS = 1 << 16
 
 
 class Labelled(NamedTuple):
@@ -78,18 +80,10 @@ class Source:
             X, y, _ = svmlight.read_sparse(self._files)
             return X, y if (y % 1).any() else y.astype(np.int64)
         files = self._open(Expected(tuple(name for name in self._options.types if not is_position(name))))
-        columns = self._columns(files[0])
-        gathering = Gathering(files, columns, self._options, Spool(math.inf))
-        fields, arrays = [], []
-        for column in columns:
-            array, spelling = gathering.values(column)
-            if column.form == CATEGORY:
-                array = array.dictionary_decode()
-            note = {SPELLING_KEY: note} if (note := to_note(spelling)) else None
-            fields.append(pa.field(column.name, array.type, metadata=note))
-            arrays.append(array)
-        gathering.warn()
-        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+        gathering = Gathering(files, self._columns(files[0]), self._options, Spool(math.inf))
+        table = Assembly(gathering).arrow_table()
+        warn_of(gathering.remarks)
+        return table
 
     def whole_as(self, schema: Schema) -> Any:
         if self._is_sparse:
@@ -112,19 +106,20 @@ class Source:
         features = [column for column in columns if column.position not in unwanted]
         if not features:
             raise HedgerowError(
-                f"{files[0].label} has no column left to predict {labels.name!r} from. If its columns were not "
-                "told apart, pass --separator."
+                f"{files[0].label} has no column left to predict {labels.name!r} from. If its columns were "
+                "not told apart, pass --separator."
             )
         is_category = labels.told == CATEGORY
         labels.told, labels.is_target = CATEGORY, True
         with closing(Spool(spool.MOST_BYTES_IN_MEMORY)) as batches:
             gathering = Gathering(files, [labels, *features], self._options, batches)
-            cells, _ = gathering.values(labels)
+            assembly = Assembly(gathering)
+            cells = plain_column(assembly.whole(labels), labels.name)
             y, has_label = training_labels(cells, labels.name, labels.form != CATEGORY, is_category)
             if files[-1].part.ends_in_mid_line and labels is columns[-1] and has_label[-1].as_py():
                 refuse_cut_label(y, files[-1].label)
-            X = _feature_table(gathering, features, has_label, 0 if batches.is_used else math.inf)
-        gathering.warn()
+            X = assembly.spooled_table(features, has_label)
+        warn_of(gathering.remarks)
         return Labelled(X, y, labels.name, has_label.false_count)
 
     def batches(self, schema: Schema) -> Iterator[Table]:
@@ -213,8 +208,8 @@ class Source:
     def _sparse_batches(self, schema: Schema) -> Iterator[tuple[SparseTable, np.ndarray]]:
         if schema.names is not None and not table_spelling(schema).width:
             raise HedgerowError(
-                f"{self._files[0].label} is svmlight, which names no columns, and the model was trained on named "
-                "ones. Pass a table with a header."
+                f"{self._files[0].label} is svmlight, which names no columns, and the model was trained on "
+                "named ones. Pass a table with a header."
             )
         first = table_spelling(schema).first_index
         if first < 0:  # the model was not fitted from such a file
@@ -226,18 +221,3 @@ class Source:
             yield SparseTable(svmlight.with_width(X, first, schema.n_columns)), y
         if is_empty:
             raise no_rows(self._files[0].label)
-
-
-def _feature_table(gathering: Gathering, columns: list[Column], has_label: pa.Array, budget: float) -> Table:
-    """Each column in one stretch of memory or of a file, since binning goes column by column."""
-    with closing(Spool(budget)) as by_column:
-        stored, notes = [], []
-        for column in columns:
-            array, spelling = gathering.values(column)
-            if pa.types.is_dictionary(array.type) and len(array.dictionary) > _MOST_SHARED_LEVELS:
-                array = array.dictionary_decode()  # or each block of rows would look up every level
-            stored.append(by_column.put(array.filter(has_label) if has_label.false_count else array))
-            notes.append(to_note(spelling))
-        arrays, release = by_column.mapped(stored)
-    pa.default_memory_pool().release_unused()
-    return ArrowTable(arrays, [column.name for column in columns], notes, release=release)

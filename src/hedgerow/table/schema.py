@@ -207,7 +207,7 @@ class Schema:
         return ColumnValues(self, table, positions)
 
     def positions_in(self, names: list[str] | None, n_columns: int, holder: str = "X") -> np.ndarray | None:
-        """Where each column is in another table (-1 if absent and not needed), or None if all are in place."""
+        """Where each column is in another table (-1 if absent and not needed). None if all are in place."""
         if names is None or self.names is None:
             if n_columns != self.n_columns:
                 raise HedgerowError(
@@ -222,9 +222,10 @@ class Schema:
         if absent := [self.names[column] for column in lacking if column not in self.optional]:
             spare = [names[position] for position in sorted(set(range(len(names))).difference(positions))]
             hint = suggestion(absent[0], spare) if spare else ""
+            advice = hint if hint.endswith("?") else "Add what is lacking, with empty cells if unknown."
             raise HedgerowError(
                 f"{holder} lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, which the model was "
-                f"trained on. {hint if hint.endswith('?') else 'Add what is lacking, with empty cells if unknown.'}"
+                f"trained on. {advice}"
             )
         return positions
 

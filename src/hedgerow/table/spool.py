@@ -9,6 +9,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from hedgerow.errors import HedgerowError
+from hedgerow.table.kinds import Column
 
 MOST_BYTES_IN_MEMORY = 1 << 26
 _ALIGNMENT = 64
@@ -45,8 +46,8 @@ class Spool:
             return self._write(array)
         except OSError as error:
             raise HedgerowError(
-                f"Cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror}. Free some space, "
-                "or set TMPDIR to another folder."
+                f"Cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror}. Free some "
+                "space, or set TMPDIR to another folder."
             ) from None
 
     def _write(self, array: pa.Array) -> Stored:
@@ -72,10 +73,12 @@ class Spool:
         self._file.seek(start)
         return pa.py_buffer(self._file.read(size))
 
-    def mapped(self, kept: list[pa.Array | Stored]) -> tuple[list[pa.Array], Callable[[], None] | None]:
-        """Views of the file, which outlive `close`, and a function that gives their pages back."""
+    def mapped(
+        self, columns: list[list[pa.Array | Stored]]
+    ) -> tuple[list[Column], Callable[[], None] | None]:
+        """Each column's pieces as views of the file, which outlive `close`, and what frees their pages."""
         if self._file is None:
-            return kept, None
+            return list(map(_chunked, columns)), None
         self._file.truncate(self._size + _ALIGNMENT)
         mapping = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
 
@@ -83,11 +86,16 @@ class Spool:
             if hasattr(mmap, "MADV_DONTNEED"):
                 mapping.madvise(mmap.MADV_DONTNEED)
 
-        return [_rebuilt(array, pa.py_buffer(mapping).slice) for array in kept], release
+        view = pa.py_buffer(mapping).slice
+        return [_chunked([_rebuilt(piece, view) for piece in pieces]) for pieces in columns], release
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
+
+
+def _chunked(arrays: list[pa.Array]) -> Column:
+    return arrays[0] if len(arrays) == 1 else pa.chunked_array(arrays)
 
 
 def _rebuilt(kept: pa.Array | Stored, read: Callable[[int, int], pa.Buffer]) -> pa.Array:

@@ -101,8 +101,9 @@ class Survey:
         for position in np.flatnonzero(self.kinds != other.kinds):
             ours, theirs = Kind(self.kinds[position]), Kind(other.kinds[position])
             if (kind := common_kind(ours, theirs)) is None:
+                name = self.names[position] if self.names else int(position)
                 raise HedgerowError(
-                    f"Column {self.names[position] if self.names else int(position)!r} is {ours.name.lower()} in "
+                    f"Column {name!r} is {ours.name.lower()} in "
                     f"one part of the table and {theirs.name.lower()} in another. Give it one type."
                 )
             kinds[position] = kind

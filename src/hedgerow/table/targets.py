@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.table.kinds import Kind, as_text, kind_of_type, to_numpy
+from hedgerow.table.labels import unseen_labels
 from hedgerow.table.limits import MAX_CLASSES, refuse_over
 from hedgerow.table.names import listed
 from hedgerow.table.text import levels
@@ -99,8 +100,8 @@ def refuse_cut_label(y: np.ndarray, file: str) -> None:
         (label for label in np.unique(y[:1000]) if label != last and label.startswith(last)), None
     ):
         raise HedgerowError(
-            f"{file} seems cut off: it ends in {last!r}, where other rows have {whole!r}. Export it again, or "
-            "end its last line if it is whole."
+            f"{file} seems cut off: it ends in {last!r}, where other rows have {whole!r}. Export it again, "
+            "or end its last line if it is whole."
         )
 
 
@@ -119,8 +120,5 @@ def later_labels(
     rows = to_numpy(encoded.indices.filter(has_label))
     labels = classes[to_numpy(codes.fill_null(0))]
     if (is_new := to_numpy(pc.and_(codes.is_null(), trimmed.is_valid()))).any():
-        raise HedgerowError(
-            f"Column {name!r} has labels that training never saw: {listed(trimmed.filter(is_new).to_pylist())}. "
-            f"The model knows {listed(classes.tolist())}. Spell the labels as in training, or drop those rows."
-        )
+        raise unseen_labels(f"Column {name!r}", trimmed.filter(is_new).to_pylist(), classes)
     return labels[rows], to_numpy(has_label)

@@ -52,7 +52,7 @@ class Values(ABC):
 
     @abstractmethod
     def block(self, rows: slice, columns: np.ndarray) -> np.ndarray:
-        """float32 or float64 of shape (rows, columns), in either memory order. It may be a view: never write."""
+        """float32 or float64, (rows, columns), in either memory order. It may be a view: never write."""
 
 
 def _float_type(*dtypes: np.dtype) -> type:
@@ -88,7 +88,7 @@ class SparseValues(Values):
 
 
 class ColumnValues(Values):
-    """Converts a column when it is first read. Columns that map a file are converted afresh for each block."""
+    """Converts a column when it is first read. One that maps a file is converted afresh for each block."""
 
     def __init__(self, schema: "Schema", table: Table, positions: np.ndarray | None):
         self._schema, self._table, self._positions, self.n_rows = schema, table, positions, table.n_rows
@@ -101,7 +101,7 @@ class ColumnValues(Values):
     def block(self, rows: slice, columns: np.ndarray) -> np.ndarray:
         parts = [self._read(column, rows) for column in np.asarray(columns).tolist()]
         n_rows = len(range(self.n_rows)[rows])
-        block = np.empty((len(parts), n_rows), _float_type(*{part.dtype for part in parts}))
+        block: np.ndarray = np.empty((len(parts), n_rows), _float_type(*{part.dtype for part in parts}))
         for target, part in zip(block, parts, strict=True):
             target[:] = part
         return block.T
@@ -127,7 +127,7 @@ class ColumnValues(Values):
 
 
 def _as_kind(cells: Column, kind: Kind, name: str) -> Column:
-    """`cells` in a type of the trained kind. Text is taken only in the plain spelling that JSON would carry."""
+    """`cells` in a type of the trained kind. Text is taken only in the plain spelling of JSON."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     found = kind_of_type(cells.type)

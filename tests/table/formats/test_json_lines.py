@@ -48,8 +48,5 @@ def test_a_bad_line_is_named(read, line, cause):
         read('{"a": 1}\n' + line, "t.jsonl")
 
 
-def test_a_list_is_refused_unless_dropped(train):
-    text = '{"a": 1, "tags": [1], "y": "p"}\n{"a": 2, "tags": [], "y": "q"}\n'
-    with pytest.raises(HedgerowError, match="'tags'"):
-        train(text, name="t.jsonl")
-    assert train(text, name="t.jsonl", drop=["tags"]).X.names == ["a"]
+def test_a_list_is_one_cell_of_text(read):
+    assert read('{"tags": ["a", "b"]}\n{"tags": []}\n', "t.jsonl") == {"tags": ['["a", "b"]', "[]"]}

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 
 from hedgerow import read_table
 from hedgerow.errors import HedgerowError
+from hedgerow.table.inputs import as_table
+from hedgerow.table.schema import Schema
 
 BODY = "".join(f"{row},{row}.5,{row % 7},{'ab'[row % 2]}\n" for row in range(40))
 UNNAMED = ["column1", "column2", "column3", "column4"]
@@ -13,6 +16,8 @@ UNNAMED = ["column1", "column2", "column3", "column4"]
         ("", UNNAMED, 40),
         ("| a comment\n", UNNAMED, 40),
         (",?,,a\n", UNNAMED, 41),
+        (",,,a\n", UNNAMED, 41),
+        ("0,1,2,a\n", UNNAMED, 41),
         ("5,,,\n", UNNAMED, 41),
         ("0,1,2,label\n", ["0", "1", "2", "label"], 40),
         (",x,y,z\n", ["", "x", "y", "z"], 40),
@@ -69,3 +74,13 @@ def test_public_files_as_found_equal_their_clean_copies(shared_data, found, clea
         read_table(shared_data / "as-found" / found).columns
         == read_table(shared_data / "papers" / clean).columns
     )
+
+
+def test_a_row_that_equals_a_header_of_numbers_stays(read):
+    assert read("0,1,2\n5,5,5\n0,1,2\n") == {"0": [5, 0], "1": [5, 1], "2": [5, 2]}
+
+
+@pytest.mark.parametrize("top", ["", "0,1\n", "a,b\n"])
+def test_a_model_of_an_array_reads_files_with_any_header(read, top):
+    schema = Schema.learn(as_table(np.ones((2, 2))))
+    assert read(top + "1.5,2.5\n", schema=schema) == {"x0": [1.5], "x1": [2.5]}

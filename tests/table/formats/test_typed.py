@@ -69,3 +69,20 @@ def test_a_structured_array_has_names(read):
 def test_bad_files_are_refused(read, content, cause):
     with pytest.raises(HedgerowError, match=cause):
         read(content)
+
+
+def test_a_nested_column_is_read_but_not_learnt_from(read, train):
+    content = parquet(a=[1, 2], tags=[[1], []], y=["p", "q"])
+    assert read(content)["tags"] == [[1], []]
+    with pytest.raises(HedgerowError, match="'tags'"):
+        train(content)
+    assert train(content, drop=["tags"]).X.names == ["a"]
+
+
+def test_the_levels_of_several_files_may_outgrow_their_index(write):
+    names = [f"level {number}" for number in range(200)]
+    parts = [
+        pa.array(half).cast(pa.dictionary(pa.int8(), pa.string())) for half in (names[:100], names[100:])
+    ]
+    paths = [write(parquet(a=part), f"{number}.parquet") for number, part in enumerate(parts)]
+    assert read_table(paths)["a"].to_pylist() == names

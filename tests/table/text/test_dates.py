@@ -72,3 +72,8 @@ def test_a_day_that_does_not_exist_is_named(column):
 def test_eight_digits_are_a_date_when_told(column):
     assert column(["20240131"]) == [20240131]
     assert column(["20240131"], types={"x": "date"}) == [date(2024, 1, 31)]
+
+
+def test_one_impossible_day_does_not_put_the_year_first(column):
+    with pytest.raises(HedgerowError, match="--date-order"):
+        column(["15/01/24", "16/01/24", "31/02/24"])

@@ -81,3 +81,14 @@ def test_the_last_row_can_show_the_mark(column, small_batches):
 
 def test_the_users_marks_match_by_value(column):
     assert column(["1.5", "-999", "-999.0", "n.d."], missing=["-999", "n.d."]) == [1.5, None, None, None]
+
+
+def test_points_among_tabs_are_decimal_unless_hundreds_stand_beside_them(column):
+    assert column(["1.234", "5.678", "0"], "\t") == [1.234, 5.678, 0]
+    with pytest.raises(HedgerowError, match="--decimal"):
+        column(["1.234", "950"], "\t")
+
+
+def test_one_slip_of_a_comma_does_not_make_thousands(read):
+    with pytest.raises(HedgerowError, match="--decimal"):
+        read('a,b\n1.234,0.5\n"2,5",0.5\n')

@@ -100,7 +100,7 @@ class Delimited(Part):
             if (end := self._end_of_rows(block)) < len(block):
                 raise HedgerowError(
                     f"{self.file.label}, row {lines_before + files.count_lines(block[:end]) + 1:,} opens a "
-                    "quotation mark that is never closed. Close it, or export the file again if it is cut off."
+                    "quotation mark that is never closed. Close it, or export a cut-off file again."
                 )
         columns, rows = self._regular(block) or self._irregular(block, lines_before, is_last)
         cells = table_cells(columns, rows + lines_before + 1, self._layout, self.file, is_last)

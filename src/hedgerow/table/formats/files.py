@@ -87,7 +87,7 @@ class File:
     def blocks(
         self, size: int = 0, find_end: Callable[[bytes], int] | None = None, skip: int = 0
     ) -> Iterator[tuple[bytes, int, bool]]:
-        """Whole lines as UTF-8 from byte `skip` on, with the lines before them and whether they end the file."""
+        """Whole lines in UTF-8 from byte `skip` on, the count of lines before, and whether they are last."""
         size, n_lines = size or BLOCK_BYTES, 0
         with self.open() as stream:
             read = self._utf8_reader(stream)
@@ -145,7 +145,7 @@ def count_lines(text: bytes) -> int:
 
 
 def find_files(paths: Sequence[str | os.PathLike[str]], options: ReadOptions, stack: ExitStack) -> list[File]:
-    """The files behind `paths`. A pipe can be read only once, so it is copied to a file that `stack` removes."""
+    """The files behind `paths`. A pipe can be read only once, so it gets a copy that `stack` removes."""
     files = []
     for given in paths:
         label, path = os.fspath(given), Path(given)

@@ -58,7 +58,8 @@ class JsonLines(Part):
             table = _read_with_arrow(block)
         except pa.ArrowException:
             return self._parse_as_text(text, lines_before)
-        if table.num_rows != count_lines(block.rstrip()) + 1 or not table.num_columns:
+        has_lists = any(map(pa.types.is_nested, table.schema.types))
+        if has_lists or table.num_rows != count_lines(block.rstrip()) + 1 or not table.num_columns:
             return self._parse_as_text(text, lines_before)
         return dict(zip(table.column_names, map(one_array, table.columns), strict=True)), np.arange(
             len(table)
@@ -86,8 +87,8 @@ class JsonLines(Part):
         except (ValueError, RecursionError) as error:
             row = lines_before + getattr(error, "lineno", 1)
             raise HedgerowError(
-                f"{self.file.label}, row {row:,} is not valid JSON ({getattr(error, 'msg', error)}). Write one "
-                "object a line, or export the file again if it is cut off."
+                f"{self.file.label}, row {row:,} is not valid JSON ({getattr(error, 'msg', error)}). "
+                "Write one object a line, or export the file again if it is cut off."
             ) from None
 
 
@@ -122,7 +123,6 @@ def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _column(values: list[Any]) -> pa.Array:
-    if any(isinstance(value, list) for value in values):
-        return pa.array([[]] * len(values))  # refused, as any nested column is, unless it is dropped
+    """As a CSV file would hold them. A list is one cell of text."""
     texts = (value if isinstance(value, str | None) else json.dumps(value) for value in values)
     return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())

@@ -146,11 +146,13 @@ class _Head:
         """Whether a row that looks like data is a header of column numbers, years or wavelengths."""
         row = self.rows[number]
         cells = [row[column] for column in self.used if row[column]]
-        if expected.widths or len(set(cells)) < len(cells) or number == max(self.rows):
-            return None
-        if len(cells) > 2 and cells[:-1] == list(map(str, range(len(cells) - 1))):
-            return number
         below = [other for place, other in self.rows.items() if place > number]
+        if not below or len(set(cells)) < len(cells):
+            return None
+        if self._counts_columns(row, cells, below[0]):
+            return number
+        if expected.widths:
+            return None
         few_levels = [
             column
             for column in self.word_columns
@@ -163,10 +165,16 @@ class _Head:
             odd += [row[column] for column in self.value_columns if row[column].isalpha()]
         if odd := [cell for cell in odd if cell not in self.gaps]:
             raise HedgerowError(
-                f"{file.label}, row {number + 1} may be a header or data: it has numbers, but also {odd[0]!r}, "
-                "which is unlike the rest of its column. Pass --header or --no-header."
+                f"{file.label}, row {number + 1} may be a header or data: it has numbers, but also "
+                f"{odd[0]!r}, which is unlike the rest of its column. Pass --header or --no-header."
             )
         return None
+
+    def _counts_columns(self, row: Row, cells: Row, following: Row) -> bool:
+        """Whether the row is 0, 1, 2 and so on, as pandas names an array's columns, and perhaps a name."""
+        counted = cells if cells[-1:] == [str(len(cells) - 1)] or self._has_a_level(row) else cells[:-1]
+        is_chance = len(counted) < (2 if "." in "".join(following) else 3)
+        return not is_chance and counted == list(map(str, range(len(counted))))
 
     def with_header(self, number: int, file: File) -> Layout:
         header, width = self.rows[number], self.width
@@ -207,6 +215,7 @@ class _Head:
     def _is_title(self, number: int) -> bool:
         cells = [cell for cell in self.rows[number] if cell]
         lone_word = len(cells) == 1 and len(self.used) > 2 and not looks_like_value(cells[0])
+        lone_word = lone_word and not self._has_a_level(self.rows[number])
         return lone_word or 2 * self.lengths[number] <= self.width
 
 
@@ -221,8 +230,8 @@ def table_cells(
     for margin in sorted(set(range(len(columns))).difference(layout.columns)):
         if (filled := np.flatnonzero(~_equal(columns[margin], ""))).size:
             raise HedgerowError(
-                f"{file.label}, row {rows[filled[0]]:,} has {columns[margin][filled[0]].as_py()!r} outside the "
-                "table's columns. Give that column a name, or put quotes around cells that hold the separator."
+                f"{file.label}, row {rows[filled[0]]:,} has {columns[margin][filled[0]].as_py()!r} outside "
+                "the table's columns. Name that column, or put quotes around cells that hold the separator."
             )
     columns = [columns[position] for position in layout.columns]
     kept = np.ones(len(rows), bool)
@@ -230,7 +239,7 @@ def table_cells(
     kept[blank] = False
     if len(columns) == 1:  # here a blank row is a gap, unless the table has ended
         kept[: np.flatnonzero(kept).max(initial=0) if is_last else None] = True
-    if layout.header:
+    if layout.header and len(columns) > 1 and not all(map(looks_like_value, filter(None, layout.header))):
         kept[_rows_equal_to(columns, [layout.header[position] for position in layout.columns])] = False
     notes = []
     if is_last and kept.sum() > 1 and _ends_in_totals(columns, last := np.flatnonzero(kept)[-1]):

@@ -67,6 +67,6 @@ def _bad_line(file: File, block: bytes, lines_before: int) -> HedgerowError:
         except (ValueError, OverflowError) as error:
             lines, cause = lines[:half], str(error).rstrip(".") if half == 1 else ""
     return HedgerowError(
-        f"{file.label}, row {lines_before + 1:,} is not svmlight ({cause}). Write a number as the label, then "
-        "INDEX:VALUE pairs in rising order."
+        f"{file.label}, row {lines_before + 1:,} is not svmlight ({cause}). Write a number as the label, "
+        "then INDEX:VALUE pairs in rising order."
     )

@@ -58,8 +58,8 @@ class NumpyFile(Part):
         except (ValueError, EOFError, SyntaxError) as error:
             if "object" in str(error).lower():
                 raise HedgerowError(
-                    f"{self.file.label} holds Python objects, and loading them could run code. Save the table "
-                    "as numbers, or as CSV or Parquet."
+                    f"{self.file.label} holds Python objects, and loading them could run code. Save the "
+                    "table as numbers, or as CSV or Parquet."
                 ) from None
             raise self.file.damaged(error) from None
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.table.formats.layout import HEAD_ROWS, find_layout, table_cells
 from hedgerow.table.formats.part import Cells, Expected, Part
+from hedgerow.table.kinds import as_text
 from hedgerow.table.names import find_names, folded, listed
 
 
@@ -118,12 +119,8 @@ class _Column:
             text = pc.coalesce(pa.array(spans, pa.string()), text)
         is_number = pc.and_not(truths.is_valid(), pc.is_in(text, pa.array(["true", "false"])))
         self.numbers = pc.if_else(is_number, numbers, None)
-        is_whole = pc.and_(
-            pc.equal(pc.floor(self.numbers), self.numbers), pc.less(pc.abs(self.numbers), 1e18)
-        )
-        whole = pc.if_else(is_whole, self.numbers, None).cast(pa.int64(), safe=False)
         text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
-        self.text = pc.coalesce(whole.cast(pa.string()), self.numbers.cast(pa.string()), text)
+        self.text = pc.coalesce(as_text(self.numbers).cast(pa.string()), text)
 
     def below(self, first_row: int) -> pa.Array:
         text, numbers = self.text[first_row:], self.numbers[first_row:]

@@ -23,7 +23,8 @@ _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
     rf"(?P<first>\d{{1,4}}|{_MONTH})(?:st|nd|rd|th)?(?P<mark>[-/.年 ]) ?(?P<middle>\d{{1,4}}|{_MONTH})"
     r"(?:(?:st|nd|rd|th)?[-/.,月 ] ?(?P<last>\d{1,4})日?|月)?"
-    rf"(?:(?:t|,? +)(?P<hour>\d\d?):{_CLOCK} ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+    rf"(?:(?:t|,? +)(?P<hour>\d\d?):{_CLOCK} ?(?:z|utc|gmt)?"
+    r"(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 _TIME = rf"^(?:(?P<days>-?\d{{1,6}}) days?,? \+?)?(?P<hour>\d{{1,6}}):{_CLOCK}$"
 _is_date, _is_time = (re.compile(pattern.replace(r"\x{202f}", "\u202f")).match for pattern in (_DATE, _TIME))
@@ -145,7 +146,7 @@ def _days_by_order(fields: _Fields) -> tuple[dict[str, tuple[np.ndarray, np.ndar
         (named[0] > 0, (2, 0, 1)),
         (named[1] > 0, (2, 1, 0)),
     ]
-    cells, readings = np.arange(len(has_name)), {}
+    cells, readings = np.arange(named.shape[1]), {}
     for order in ("dmy", "mdy", "ymd"):
         at = np.tile(np.array([order.index(part) for part in "ymd"])[:, None], len(cells))
         is_valid = is_readable.copy()

@@ -18,7 +18,7 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
 
 
 def loose_spelling(level: str) -> str:
-    """What a level shares with its retypings. Case tells short codes apart, such as Aa and AA or mW and MW."""
+    """What a level shares with its retypings. Case tells short codes apart, as in Aa and AA, or mW and MW."""
     plain = " ".join(unicodedata.normalize("NFKC", level).split())
     word = plain.casefold().removesuffix(".")
     return word if sum(map(str.isalpha, word)) > 2 or word == "no" else plain
@@ -79,7 +79,7 @@ def respelt(column: pa.DictionaryArray, spellings: dict[str, str]) -> pa.Diction
 
 
 class KnownLevels:
-    """Finds the levels of training in a later file: as typed, or else by the one that they are a retyping of."""
+    """Finds the levels of training in a later file: as typed, or else as a retyping of just one."""
 
     def __init__(self, levels: pa.Array, marks: Sequence[str]):
         self._levels, self._marks = levels, marks

@@ -30,7 +30,8 @@ def _unsigned(mark: str, grouper: str) -> str:
 
 _PATTERNS = {mark: f"^[-+]?{_unsigned(mark, grouper)}$" for mark, grouper in (".,", ",.")}
 _WITH_UNIT = re.compile(
-    rf"[-+(\u2212]?(?:(?P<before>{_CURRENCY})\s?[-+(\u2212]?)?({_unsigned('.', ',')}|{_unsigned(',', '.')})\s?"
+    rf"[-+(\u2212]?(?:(?P<before>{_CURRENCY})\s?[-+(\u2212]?)?"
+    rf"({_unsigned('.', ',')}|{_unsigned(',', '.')})\s?"
     rf"(?P<after>{_CURRENCY}|%|℃|(?:°|[^\W\d_])(?:[^\W\d_]|/){{0,11}})?\)?"
 )
 
@@ -90,6 +91,7 @@ def parse_numbers(text: pa.Array, unit: str) -> Parsed:
     if len(parsed.styles) == len(_PATTERNS):
         parsed.styles = ANY_STYLE
     parsed.is_too_long = is_too_long
+    parsed.has_hundreds = bool(parsed.ambiguous and pc.match_substring_regex(bare, r"^-?\d{3}$").true_count)
     parsed.is_padded = parsed.values().type == pa.int64() and _is_padded(bare)
     return parsed
 

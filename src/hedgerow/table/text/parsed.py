@@ -44,6 +44,8 @@ class Parsed:
     unlikely: frozenset[str] = frozenset()
     """Styles that could, but that people do not write so."""
     ambiguous: Example | None = None
+    has_hundreds: bool = False
+    """Whether cells like 950 stand among the ambiguous ones."""
     is_padded: bool = False
     """Whether numbers have leading zeros, as codes do."""
     is_too_long: bool = False

@@ -61,7 +61,9 @@ class Evidence:
 
     styles: frozenset[str]
     unlikely: frozenset[str] = ANY_STYLE
+    """Of the styles that the ambiguous cells leave open. Until there is such a cell, it is every style."""
     is_date: bool = False
+    has_hundreds: bool = False
 
     @classmethod
     def none(cls, is_date: bool) -> "Evidence":
@@ -69,13 +71,14 @@ class Evidence:
 
     def add(self, parsed: Parsed) -> None:
         self.styles &= parsed.styles
+        self.has_hundreds |= parsed.has_hundreds
         if parsed.ambiguous:
             self.unlikely &= parsed.unlikely
 
     @property
     def shown(self) -> str | None:
         """The one style that the cells point to."""
-        likely = self.styles if len(self.styles) == 1 else self.styles - self.unlikely
+        likely = self.styles if self.unlikely == ANY_STYLE else self.styles - self.unlikely
         return next(iter(likely)) if len(likely) == 1 else None
 
 
@@ -95,7 +98,8 @@ class Styles:
         if trained.style in column.styles and (column.is_date or trained.separator == self._separator):
             return trained.style
         if column.shown:
-            return column.shown
+            # Among columns with points, a comma may be a slip, and must not make thousands of the rest.
+            return None if column.shown == "," and "." in self._shown else column.shown
         others = self._shown & (DATE_ORDERS if column.is_date else DECIMAL_MARKS)
         if others:
             return next(iter(others)) if len(others) == 1 and others <= column.styles else None
@@ -112,8 +116,9 @@ class Styles:
                 else "stands among dates in several orders"
             )
             raise HedgerowError(f"{place}: the date {cell!r} {cause}. Pass --date-order dmy, mdy or ymd.")
-        # Where decimal commas are the custom, files have semicolons.
-        if "," not in cell and self._separator != ";" and "," not in self._shown and column.styles:
+        # Files with decimal commas mostly have semicolons, and thousands come with hundreds.
+        may_be_thousands = self._separator == ";" or "," in self._shown or column.has_hundreds
+        if "," not in cell and column.styles and not may_be_thousands:
             return "."
         raise HedgerowError(
             f"{place}: {cell!r} could have a decimal mark or a thousands separator. Pass --decimal . or "

@@ -1,0 +1,154 @@
+"""From the gathered batches of each column to a table, with a note of how each column was written."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from hedgerow.errors import HedgerowError
+from hedgerow.table.frames import plain_column
+from hedgerow.table.gathering import TYPED, Column, Gathering, evidence_of
+from hedgerow.table.inputs import SPELLING_KEY, ArrowTable
+from hedgerow.table.kinds import Kind
+from hedgerow.table.schema import FEW_LEVELS, MIN_LEVEL_ROWS
+from hedgerow.table.text import levels
+from hedgerow.table.text.dates import narrowest_time
+from hedgerow.table.text.parsed import CATEGORY
+from hedgerow.table.text.remarks import shortened
+from hedgerow.table.text.spelling import PLAIN, Spelling, Styles, to_note
+
+_MOST_SHARED_LEVELS = 1 << 16
+_FEWEST_ROWS_IN_PLACE = 2048
+"""Batches of numbers this long are read where they lie. Shorter ones are joined, for fewer reads."""
+
+
+class Assembly:
+    def __init__(self, gathering: Gathering):
+        self._gathering, self._spool, self._options = gathering, gathering.spool, gathering.options
+        evidence = [column.evidence for column in gathering.columns if column.evidence]
+        self._styles = {
+            file: Styles(self._options, file.part.separator, evidence) for file in gathering.files
+        }
+
+    def arrow_table(self) -> pa.Table:
+        fields, arrays = [], []
+        for column in self._gathering.columns:
+            array = self.whole(column)
+            arrays.append(array.dictionary_decode() if column.form == CATEGORY else array)
+            note = to_note(self._spelling(column))
+            fields.append(
+                pa.field(column.name, arrays[-1].type, metadata={SPELLING_KEY: note} if note else None)
+            )
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+    def spooled_table(self, columns: Sequence[Column], kept_rows: pa.Array) -> ArrowTable:
+        """A table that maps the spool, if that has gone to disk."""
+        batches = self._gathering.batches
+        may_stay = self._spool.is_used and not kept_rows.false_count
+        may_stay = may_stay and len(kept_rows) >= _FEWEST_ROWS_IN_PLACE * len(batches)
+        stored = []
+        for column in columns:
+            pieces = self._pieces(column)
+            types = {piece.type for piece in pieces} if may_stay else set()
+            if len(types) != 1 or not any(map(_is_number, types)):
+                array = plain_column(self._joined(column, pieces), column.name)
+                if pa.types.is_dictionary(array.type) and len(array.dictionary) > _MOST_SHARED_LEVELS:
+                    array = array.dictionary_decode()  # or each block of rows would look up every level
+                array = array.filter(kept_rows) if kept_rows.false_count else array
+                pieces = [self._spool.put(array) if self._spool.is_used else array]
+            stored.append(pieces)
+        arrays, release = self._spool.mapped(stored)
+        pa.default_memory_pool().release_unused()
+        notes = [to_note(self._spelling(column)) for column in columns]
+        return ArrowTable(arrays, [column.name for column in columns], notes, release=release)
+
+    def whole(self, column: Column) -> pa.Array:
+        return self._joined(column, self._pieces(column))
+
+    def _pieces(self, column: Column) -> list[Any]:
+        """Each batch's reading in the column's style, as the spool holds it. The column lets go of them."""
+        batches, pieces, chosen = self._gathering.batches, column.pieces, []
+        for batch, piece in zip(batches, pieces, strict=True):
+            style = None
+            if (evidence := column.evidence) and piece.ambiguous:
+                if not evidence.styles:  # the files may each have their own
+                    own = [other for at, other in zip(batches, pieces, strict=True) if at.file is batch.file]
+                    evidence = evidence_of(column, own)
+                row, cell = piece.ambiguous
+                style = self._styles[batch.file].require(evidence, PLAIN, batch.place(row, column.name), cell)
+            is_blank = evidence and not piece.n_filled
+            chosen.append(pa.nulls(len(batch.rows)) if is_blank else piece.values(style))
+        column.pieces = []
+        return chosen
+
+    def _joined(self, column: Column, pieces: list[Any]) -> pa.Array:
+        arrays = list(map(self._spool.get, pieces))
+        if column.form == CATEGORY:
+            return self._levels(column, arrays)
+        joined = _concatenated(arrays, column.name)
+        return joined if column.form == TYPED else narrowest_time(joined)
+
+    def _levels(self, column: Column, pieces: list[pa.DictionaryArray]) -> pa.Array:
+        joined = levels.join_levels(pieces, self._options.missing)
+        if column.told or not (spellings := levels.retypings(joined)):
+            return joined
+        joined = levels.respelt(joined, spellings)
+        # Only those that a model would notice are worth a remark.
+        counts = dict(zip(joined.dictionary.to_pylist(), levels.level_counts(joined), strict=True))
+        fewest = MIN_LEVEL_ROWS if len(counts) > FEW_LEVELS else 0
+        if pairs := [(odd, usual) for odd, usual in spellings.items() if counts[usual] >= fewest]:
+            more = f", and so on for {len(pairs) - 1:,} more" if len(pairs) > 1 else ""
+            self._gathering.remarks.append(
+                f"In column {column.name!r}, {' counts as '.join(map(shortened, pairs[0]))}{more}. "
+                f"To take every cell as it is typed, pass --type {column.name}=category."
+            )
+        return joined
+
+    def _spelling(self, column: Column) -> Spelling:
+        first, form = self._gathering.files[0], column.form
+        assert form is not None
+        style, separator = "", PLAIN.separator
+        if column.evidence and form.kind in (Kind.NUMBER, Kind.DATETIME):
+            style = self._styles[first].choose(column.evidence) or ""
+        if style and form.kind == Kind.NUMBER:
+            separator = first.part.separator
+            style = "" if (style, separator) == (".", PLAIN.separator) else style  # goes without saying
+        width = 0 if first.part.has_header else len(first.names)
+        return Spelling(style, separator, form.unit, tuple(self._options.missing), width)
+
+
+def _is_number(arrow_type: pa.DataType) -> bool:
+    return pa.types.is_floating(arrow_type) or pa.types.is_integer(arrow_type)
+
+
+def _concatenated(arrays: list[pa.Array], name: str) -> pa.Array:
+    if len(arrays) == 1:
+        return arrays[0]
+    types = {array.type for array in arrays if array.null_count < len(array)} or {arrays[0].type}
+    common = types.pop() if len(types) == 1 else _widest(types, name)
+    if common == pa.string():
+        common = pa.large_string()
+    elif pa.types.is_dictionary(common):  # the batches' levels together may outgrow a narrow index
+        common = pa.dictionary(pa.int32(), common.value_type)
+    return pa.concat_arrays([_cast(array, common) for array in arrays])
+
+
+def _widest(types: set[pa.DataType], name: str) -> pa.DataType:
+    plain = [found.value_type if pa.types.is_dictionary(found) else found for found in types]
+    if all(map(_is_number, plain)) and any(map(pa.types.is_floating, plain)):
+        return pa.float64()
+    try:
+        return pa.unify_schemas([pa.schema({name: x}) for x in plain], promote_options="permissive")[0].type
+    except pa.ArrowException:
+        raise HedgerowError(
+            f"Column {name!r} is {' in one file and '.join(sorted(set(map(str, plain)))[:2])} in another. "
+            "Give it one type, or choose one with --type."
+        ) from None
+
+
+def _cast(array: pa.Array, common: pa.DataType) -> pa.Array:
+    if array.type == common:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), common)
+    return array.cast(common, safe=False)
