@@ -154,6 +154,8 @@ class GainRatioSelector(SelectorMixin, TableEstimator):
         kept, table = self.get_support(indices=True), as_table(X)
         positions = self.schema_.positions_in(table.names, table.n_columns)
         reduced = _columns_of(X, table, kept if positions is None else positions[kept])
+        if self.schema_.names is None and is_instance(reduced, "pandas", "DataFrame"):
+            return reduced.to_numpy()  # its names are not those of `get_feature_names_out`
         is_other_frame = isinstance(reduced, pa.Table) or is_instance(reduced, "polars", "DataFrame")
         if is_other_frame and _get_output_config("transform", self)["dense"] == "pandas":
             return reduced.to_pandas()  # scikit-learn would go through an array, and lose the types
