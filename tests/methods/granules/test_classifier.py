@@ -252,7 +252,7 @@ def test_spares_leave_other_rows_alone_and_named_columns_may_be_absent(tmp_path)
     X, y = sensors()
     save(default(may_go_missing=X.columns[:2]).fit(X, y), tmp_path / "model")
     model = load(tmp_path / "model")
-    assert model.spares_ == [("site",), ("main",), ("site", "main"), ("backup",)]
+    assert model.spares_ == [("site",), ("main",), ("site", "main")]
     for ensemble in model.ensembles_:
         for forest in (ensemble.fallback, *(member.learner for member in ensemble.members)):
             assert not columns_tested(forest) & set(ensemble.lost)

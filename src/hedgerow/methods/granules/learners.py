@@ -15,6 +15,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.granules.encoding import Encoding
 from hedgerow.methods.granules.statistics import row_blocks
 from hedgerow.methods.network import Network
+from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.table.values import Values
 
@@ -59,9 +60,8 @@ class Networks:
                 draws if examples.weights is None else draws * examples.weights / examples.weights.mean()
             )
             perceptron = MLPClassifier(**_NETWORK, random_state=rng.integers(1 << 31))
-            with warnings.catch_warnings(
-                action="ignore", category=ConvergenceWarning
-            ):  # it stops early by design
+            # The networks stop before they converge by design.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), one_blas_thread():
                 perceptron.fit(examples.inputs[drawn], positions[drawn], sample_weight=weights[drawn])
             networks.append(Network.of(perceptron))
             votes[np.ix_(~drawn, labels)] += _shares(networks[-1], examples.inputs[~drawn])
