@@ -1,13 +1,13 @@
 """Each tree's rows and their integer weights.
 
-With the bootstrap, a row's weight is a Poisson count drawn from a hash of the tree's key and the row's number,
-so it does not depend on which other rows are at hand. Sample weights set the rate, not the weight of a draw.
+With the bootstrap, a row's weight is a Poisson count drawn from a hash of the tree's key and the row's
+number, so it does not depend on which other rows are at hand. Sample weights set the rate of being drawn.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from hedgerow.runtime.hashing import derive_key, fraction, mix
 from hedgerow.runtime.kernel import inline, kernel
@@ -65,7 +65,7 @@ def make_bag(
     row_numbers: np.ndarray | None = None,
     totals: WeightTotals | None = None,
 ) -> Bag:
-    """A bag of the rows of positive weight. `n_draws` is the bootstrap's expected size, or None for no bootstrap.
+    """A bag of the rows of positive weight. `n_draws` is the bootstrap's expected size, if there is one.
 
     A shard gives its `row_numbers` in the whole table, and the whole table's `totals` and `n_draws`.
     """
@@ -136,7 +136,7 @@ def _draw(
             counts[:size] = 1
             for i in range(size if len(bag.rates) else 0):  # a loop of its own, so that it vectorises
                 at = uint64(start + i)
-                counts[i] = _poisson(mix(key, np.int64(bag.numbers[at])), bag.rates[at], bag.absent[at])
+                counts[i] = _poisson(mix(key, int64(bag.numbers[at])), bag.rates[at], bag.absent[at])
             for i in range(size):
                 row_weight = counts[i] * bag.units[uint64(start + i)]
                 entries[uint64(n_entries)] = row_weight << 32 | bag.rows[uint64(start + i)]

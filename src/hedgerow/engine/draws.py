@@ -1,4 +1,4 @@
-"""Which features a node tries. The draws depend on the node's key alone, never on what was grown before it."""
+"""Which features a node tries. The draws depend on the node's key alone, never on the order of growing."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ def n_weighted(draws: Draws) -> int:
 
 @inline
 def draw(draws: Draws, key: int, turn: int) -> int:
-    """A node's next feature: one from each equal run of the tickets, then from the pool without replacement."""
+    """A node's next feature: one from each equal run of the tickets, then from the pool without repeats."""
     bits = mix(key, turn + 2)  # 0 and 1 make the children's keys
     if turn < n_weighted(draws):
         return draws.tickets[

@@ -71,7 +71,7 @@ class Forest:
         return map(Tree, nodes, tallies, self.ranks)
 
     def trimmed(self) -> "Forest":
-        """The same forest without the features and edges that no node tests. It takes over this one's nodes."""
+        """The same forest without the features and edges that no node tests. It takes this one's nodes."""
         bins = self.bins
         if self.n_nodes > 50 * (len(bins.edges) + bins.n_features) and len(bins.n_levels) == 0:
             return self  # nearly all are in use, and the search would cost more than it saves

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint8, uint64
+from numba import int64, uint8, uint64
 
 from hedgerow.engine.bagging import Sample
 from hedgerow.engine.counts import row_of, weight_of
@@ -206,5 +206,5 @@ def _divide(
     if side < 0:  # no missing value came this way, so one will follow the heavier child
         low = int(total_right > total_left)
     if cut > 0:
-        cut += np.int64(gap) // 2
+        cut += int64(gap) // 2
     return n_left, make_node(low, cut - low, 0, 0)

@@ -1,5 +1,6 @@
 """A forest's class probabilities for a table's rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -
     n_rows, width = values.n_rows, forest.bins.n_features
     votes, steps_per_row = np.zeros((n_rows, forest.n_classes)), forest.n_trees * forest.depth
     source: Any = values
+    add_votes: Callable[[Forest, Any, slice, np.ndarray, np.ndarray], None]
     if values.sparse is not None:
         add_votes, source = _vote_on_sparse, values.sparse.tocsr()
         width = source.nnz // max(n_rows, 1)
@@ -73,14 +75,18 @@ def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -
     return votes
 
 
-def _vote_on_codes(forest: Forest, values: Any, rows: slice, in_bag: np.ndarray, votes: np.ndarray) -> None:
+def _vote_on_codes(
+    forest: Forest, values: Values, rows: slice, in_bag: np.ndarray, votes: np.ndarray
+) -> None:
     codes, ranks = forest.bins.encode(values.block(rows, forest.bins.columns)).T, forest.walk_ranks
     if ranks is not None:
         codes = codes + ranks.starts
     vote(forest.walk_trees, ranks, None, cells_of(codes), in_bag, new_walks(), votes)
 
 
-def _vote_on_values(forest: Forest, values: Any, rows: slice, in_bag: np.ndarray, votes: np.ndarray) -> None:
+def _vote_on_values(
+    forest: Forest, values: Values, rows: slice, in_bag: np.ndarray, votes: np.ndarray
+) -> None:
     edges, matrix = forest.walk_edges, values.matrix
     if matrix is not None and matrix.dtype in (np.float32, np.float64) and matrix.flags.c_contiguous:
         block = matrix[rows]

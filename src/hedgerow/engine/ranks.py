@@ -157,7 +157,7 @@ def _project(
 
 @inline
 def _centre(sums: np.ndarray, totals: np.ndarray, places: np.ndarray) -> float:
-    """Set `places` to the classes' mean scores, centred and scaled into [-1, 1]. Returns their sum of squares."""
+    """Set `places` to the classes' mean scores, centred and within [-1, 1]. Returns their sum of squares."""
     score = weight = reach = squares = 0.0
     for label in range(len(places)):
         score += sums[label]

@@ -12,8 +12,8 @@ import numpy as np
 from numba import uint64
 
 from hedgerow.engine.counts import fill_histograms, row_of, sum_up, weight_of
-from hedgerow.engine.scores import NO_CUT, Totals, best_split, gain_bits
-from hedgerow.engine.search import Codes, Scratch
+from hedgerow.engine.scores import NO_CUT, Totals, gain_bits
+from hedgerow.engine.search import Codes, Scratch, score_feature
 from hedgerow.runtime.hashing import below, mix
 from hedgerow.runtime.kernel import inline
 from hedgerow.runtime.lanes import WIDTH
@@ -25,7 +25,7 @@ from hedgerow.table.sparse_codes import SparseCodes, SparseRows
 _SAMPLE_ROWS = 1024
 _HISTOGRAM_CELLS = 1 << 16
 _LISTED, _FIRST_PLACE = N_CODES, 2 * N_CODES
-"""Features that are not being counted have places below the first, so that the counting loop needs no branch."""
+"""Features not being counted have places below the first, so that the counting loop needs no branch."""
 _CELLS_PER_LOOKUP = 32
 """Finding a feature in a row takes as long as copying this many cells of its column."""
 
@@ -38,7 +38,7 @@ class Rare(NamedTuple):
     is_allowed: np.ndarray
     tickets: np.ndarray
     power: float
-    """A node whose rows have n non-zeros draws n**power of them: 1/2 where dense features go by the square root."""
+    """A node whose rows have n non-zeros draws n**power of them: 1/2 for the usual square root."""
     places: np.ndarray
     """Where each feature's histogram begins."""
     listed: np.ndarray
@@ -91,8 +91,8 @@ def find_rare_split(
 ) -> tuple[int, int, int]:
     """A feature, its merit and its side for missing values; or NO_CUT, if none beats `merit_to_beat`.
 
-    The winner's codes for the node's rows are left in `codes.ranks[0]`. If no feature drawn can split the node,
-    and no dense one can, all that occur in it are tried.
+    The winner's codes for the node's rows are left in `codes.ranks[0]`. If no feature drawn can split the
+    node, and no dense one can, all that occur in it are tried.
     """
     column = codes.ranks[0]
     for tries_all in range(rare.power >= 1, 2):
@@ -101,13 +101,13 @@ def find_rare_split(
             rows = rare.sample[: _sample(entries, sizes, totals, key, rare)]
             row_sizes = rare.sample_sizes[: len(sizes)]
         n_listed = _list_all(rare, rows) if tries_all else _list_drawn(rare, rows, row_sizes, key)
-        nominee, merit, side = _best_listed(rare, n_listed, codes, rows, row_sizes, totals, scratch)
+        nominee, merit, side = _best_listed(rare, n_listed, codes, rows, row_sizes, totals, key, scratch)
         feature = len(codes.by_feature) + nominee
         if gain_bits(merit) > gain_bits(merit_to_beat):
             _spread(rare, nominee, entries, column)
             if len(rows) < len(entries):
                 fill_histograms(entries, sizes, (column, column, column, column), 1, scratch.histograms)
-                merit, side = _score(scratch.histograms, 0, feature, codes, totals, scratch)
+                merit, side = _score(scratch.histograms, 0, feature, codes, totals, key, scratch)
             if gain_bits(merit) > gain_bits(merit_to_beat):
                 return feature, merit, side
         if merit_to_beat != NO_CUT:
@@ -179,6 +179,7 @@ def _best_listed(
     entries: np.ndarray,
     sizes: np.ndarray,
     totals: Totals,
+    key: int,
     scratch: Scratch,
 ) -> tuple[int, int, int]:
     """Count and score the listed features, as many at a time as the histograms hold, and unlist them."""
@@ -199,7 +200,7 @@ def _best_listed(
                 for code in range(codes.n_codes[n_dense + feature]):
                     unlisted -= counts[code]
                 counts[rare.columns.zero_codes[feature]] += unlisted
-            merit, side = _score(rare.histograms, place, n_dense + feature, codes, totals, scratch)
+            merit, side = _score(rare.histograms, place, n_dense + feature, codes, totals, key, scratch)
             if gain_bits(merit) > gain_bits(best_merit):
                 best_feature, best_merit, best_side = feature, merit, side
         first = end
@@ -221,12 +222,12 @@ def _count(rare: Rare, entries: np.ndarray, sizes: np.ndarray) -> None:
 
 @inline
 def _score(
-    histograms: np.ndarray, place: int, feature: int, codes: Codes, totals: Totals, scratch: Scratch
+    histograms: np.ndarray, place: int, feature: int, codes: Codes, totals: Totals, key: int, scratch: Scratch
 ) -> tuple[int, int]:
     left, n_codes = scratch.left[0], codes.n_codes[feature]
     for label in range(len(totals.weights)):
         sum_up(histograms[label, place:], n_codes, left[label])
-    return best_split(left, scratch.bin_cuts, n_codes, codes.may_lack[feature], totals)
+    return score_feature(codes, feature, left, scratch.bin_cuts, n_codes, totals, key)
 
 
 @inline

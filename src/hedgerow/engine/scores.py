@@ -7,6 +7,7 @@ and, among equal gains, the lowest cut. The gain keeps five digits, which is als
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from hedgerow.runtime.kernel import inline
 from hedgerow.runtime.lanes import WIDTH, floats, integers, largest, load, reinterpret, store, where
@@ -14,6 +15,8 @@ from hedgerow.runtime.lanes import WIDTH, floats, integers, largest, load, reint
 GINI, ENTROPY = 0, 1
 NO_CUT = -1
 """The merit of a feature that cannot be split."""
+BEST = -1.0
+"""In place of a chance: try every cut."""
 
 
 class Totals(NamedTuple):
@@ -43,17 +46,25 @@ def gain_bits(merit: int) -> int:
 @inline
 def gain_of(merit: int) -> float:
     """The fall in impurity, times the node's weight."""
-    return np.int32(merit & ~255).view(np.float32)
+    return np.int32(merit & ~255).view(np.float32)  # type: ignore[return-value]
 
 
 @inline
 def best_split(
-    left: np.ndarray, cuts: np.ndarray, n_cuts: int, may_lack: bool, totals: Totals
+    left: np.ndarray,
+    cuts: np.ndarray,
+    n_cuts: int,
+    may_lack: bool,
+    totals: Totals,
+    trend: int = 0,
+    chance: float = BEST,
 ) -> tuple[int, int]:
     """The merit of a feature's best cut, and where missing values go: 0 left, 1 right, -1 if there are none.
 
     `left[c, i]` is the weight of class c with codes up to `cuts[i]`, missing values included. It is spent.
     Both are read in whole lanes, so they must hold cuts, or the node's totals, up to the next multiple of 8.
+    With two classes, a `trend` of 1 admits only cuts above which class 1 is no rarer, and -1 the opposite.
+    A `chance` in [0, 1) admits only the cut nearest to that fraction of the node's weight.
     """
     missing_at = n_cuts
     if may_lack:
@@ -62,7 +73,12 @@ def best_split(
             missing_at += 1
     best, side, missing = NO_CUT, -1, 0
     for direction in range(2):
-        merit = _best_cut(left, cuts, n_cuts, totals.weight - max(totals.min_side, missing + 1), totals)
+        min_left, max_left = totals.min_side, totals.weight - max(totals.min_side, missing + 1)
+        if chance >= 0:
+            min_left, max_left = _nearest_weight(
+                left, n_cuts, len(totals.weights), min_left, max_left, chance
+            )
+        merit = _best_cut(left, cuts, n_cuts, min_left, max_left, trend, totals)
         if gain_bits(merit) > gain_bits(best):
             best, side = merit, direction
         if direction == 0 and missing_at < n_cuts:
@@ -85,22 +101,47 @@ def _move_missing_right(left: np.ndarray, n_cuts: int, missing_at: int, n_classe
 
 
 @inline
-def _best_cut(left: np.ndarray, cuts: np.ndarray, n_cuts: int, max_left: int, totals: Totals) -> int:
+def _weight_left(left: np.ndarray, n_classes: int, start: int) -> Any:
+    weight = integers(0)
+    for label in range(n_classes):
+        weight += load(left[label], start)
+    return weight
+
+
+@inline
+def _nearest_weight(
+    left: np.ndarray, n_cuts: int, n_classes: int, min_left: int, max_left: int, chance: float
+) -> tuple[int, int]:
+    """Narrow the range of weights that may go left to the one nearest a point in it, or to none."""
+    target = min_left + int(chance * (max_left + 1 - min_left))
+    below, negated_above = integers(-1), integers(-max_left - 1)
+    for start in range(0, n_cuts, WIDTH):
+        weight = _weight_left(left, n_classes, start)
+        below = where((weight <= target) & (weight > below), weight, below)
+        negated_above = where((weight > target) & (0 - weight > negated_above), 0 - weight, negated_above)
+    lower, upper = int64(largest(below)), -int64(largest(negated_above))
+    takes_upper = lower < min_left or (upper <= max_left and upper - target < target - lower)
+    nearest = upper if takes_upper else lower
+    return max(nearest, min_left), min(nearest, max_left)
+
+
+@inline
+def _best_cut(
+    left: np.ndarray, cuts: np.ndarray, n_cuts: int, min_left: int, max_left: int, trend: int, totals: Totals
+) -> int:
     n_classes = len(totals.weights)
     best = integers(NO_CUT)
-    if totals.criterion == GINI and n_classes == 2:
+    if totals.criterion == GINI and n_classes == 2 and trend == 0:
         for start in range(0, n_cuts, WIDTH):
             first = load(left[0], start)
             weight_left = first + load(left[1], start)
             excess = floats(first) - floats(weight_left) * totals.shares[0]
             gain = _gini_gain(excess * (excess + excess), weight_left, totals.weight)
-            best = _better(best, gain, load(cuts, start), weight_left, totals.min_side, max_left)
+            best = _better(best, gain, load(cuts, start), weight_left, min_left, max_left)
         return largest(best)
 
     for start in range(0, n_cuts, WIDTH):
-        weight_left = integers(0)
-        for label in range(n_classes):
-            weight_left += load(left[label], start)
+        weight_left = _weight_left(left, n_classes, start)
         if totals.criterion == GINI:
             squares = floats(0)
             for label in range(n_classes):
@@ -116,7 +157,10 @@ def _best_cut(left: np.ndarray, cuts: np.ndarray, n_cuts: int, max_left: int, to
                     totals.weights[label] - in_left, floats(totals.weight - weight_left) * share
                 )
             gain = where(gain > 0, gain, 0)
-        best = _better(best, gain, load(cuts, start), weight_left, totals.min_side, max_left)
+        if trend:
+            excess = floats(load(left[0], start)) - floats(weight_left) * totals.shares[0]
+            weight_left = where(excess * trend >= 0, weight_left, -1)
+        best = _better(best, gain, load(cuts, start), weight_left, min_left, max_left)
     return largest(best)
 
 

@@ -7,7 +7,8 @@ from numba import uint64
 
 from hedgerow.engine.counts import BATCH, compare_pairs, fill_histograms, sum_up
 from hedgerow.engine.draws import Draws, draw, n_weighted, put_back
-from hedgerow.engine.scores import NO_CUT, Totals, best_split, gain_bits, gain_of
+from hedgerow.engine.scores import BEST, NO_CUT, Totals, best_split, gain_bits, gain_of
+from hedgerow.runtime.hashing import fraction, mix
 from hedgerow.runtime.kernel import inline, inline_view
 from hedgerow.table.bins import N_CODES
 
@@ -30,6 +31,9 @@ class Codes(NamedTuple):
     n_codes: np.ndarray
     may_lack: np.ndarray
     """For each feature, whether code 0 can occur."""
+    trends: np.ndarray
+    """For each feature, the direction in which it must be monotonic, or 0."""
+    random_cuts: bool
 
 
 class Scratch(NamedTuple):
@@ -64,6 +68,15 @@ def column_of(codes: Codes, feature: int, n_rows: int) -> np.ndarray:
     if n_rows * _SCATTERED < len(codes.by_row):
         return codes.by_row[:, uint64(feature)]
     return codes.by_feature[uint64(feature)]
+
+
+@inline
+def score_feature(
+    codes: Codes, feature: int, left: np.ndarray, cuts: np.ndarray, n_cuts: int, totals: Totals, key: int
+) -> tuple[int, int]:
+    chance = fraction(mix(~key, feature)) if codes.random_cuts else BEST
+    index = uint64(feature)
+    return best_split(left, cuts, n_cuts, codes.may_lack[index], totals, codes.trends[index], chance)
 
 
 @inline
@@ -115,10 +128,11 @@ def find_split(
                 cuts, n_cuts = scratch.bin_cuts, codes.n_codes[index]
                 for label in range(len(sizes)):
                     sum_up(scratch.histograms[label, slot * N_CODES :], n_cuts, left[label])
-            merit, side = best_split(left, cuts, n_cuts, codes.may_lack[index], totals)
+            merit, side = score_feature(codes, batch[slot], left, cuts, n_cuts, totals, key)
             scratch.spent[uint64(n_spent)] = index
-            n_spent += (merit == NO_CUT) & (not scratch.is_spent[index])
-            scratch.is_spent[index] = merit == NO_CUT
+            is_spent = (merit == NO_CUT) & (codes.trends[index] == 0)  # a trend may yet hold further down
+            n_spent += is_spent & (not scratch.is_spent[index])
+            scratch.is_spent[index] = is_spent
             if gain_bits(merit) > gain_bits(best_merit):
                 best_feature, best_merit, best_side = batch[slot], merit, side
         if gain_of(best_merit) >= perfect_gain:

@@ -11,6 +11,7 @@ from hedgerow.engine.bagging import Bag, RowDrawer, Sample
 from hedgerow.engine.draws import Draws
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.grow import Limits, grow, new_frontier, plant
+from hedgerow.engine.monotone import clip_leaves
 from hedgerow.engine.nodes import MAX_FEATURES, MAX_NODES
 from hedgerow.engine.pruning import keep_best_leaves, prune_weakest_links
 from hedgerow.engine.ranks import rank_levels, rank_rows
@@ -42,6 +43,9 @@ class Growth:
     min_decrease: float = 0.0
     max_leaves: int | None = None
     ccp_alpha: float = 0.0
+    random_cuts: bool = False
+    trends: np.ndarray | None = None
+    """For two classes, int8 for each feature: 1 or -1 where class 1 must rise or fall with it."""
 
     def limits(self, n_rows: int, weight: int) -> Limits:
         def weight_of(rows: int, no_limit: int) -> int:
@@ -58,7 +62,7 @@ class Growth:
             tree = keep_best_leaves(tree, n_classes, self.criterion, self.max_leaves)
         if self.ccp_alpha:
             tree = prune_weakest_links(tree, n_classes, self.criterion, self.ccp_alpha)
-        return tree
+        return tree if self.trends is None else clip_leaves(tree, self.trends)
 
 
 def tree_key(seed: int, tree: int, stream: int) -> int:
@@ -92,7 +96,16 @@ class Grower:
         self._n_classes = len(bag.class_starts) - 1
         self._row_ranks = np.empty((len(table.levels) or 1, table.n_rows), np.uint8)
         self._rare = new_rare(table, self._n_classes) if table.sparse.n_features else None
-        self._codes = Codes(table.by_feature, table.by_row, self._row_ranks, table.n_codes, table.may_lack)
+        trends = np.zeros(table.bins.n_features, np.int8) if growth.trends is None else growth.trends
+        self._codes = Codes(
+            table.by_feature,
+            table.by_row,
+            self._row_ranks,
+            table.n_codes,
+            table.may_lack,
+            trends,
+            growth.random_cuts,
+        )
         self._spare, self._tallies = np.empty((2, len(bag.rows) + 1), np.int64)
         self._nodes = np.empty(min(2 * len(bag.rows), MAX_NODES), np.int64)
         self._swaps = np.empty(table.bins.n_features, np.int32)

@@ -1,8 +1,8 @@
 """Sending rows down trees.
 
 A *walk* is one row on its way down one tree, as an int64: the tree above bit 48, the row above bit 32, and
-the node's position below. A thousand walks take each part of a step together, in a loop of its own. Arithmetic
-then vectorises and no read waits for another, which is twice as fast as taking whole steps.
+the node's position below. A thousand walks take each part of a step together, in a loop of its own.
+Arithmetic then vectorises and no read waits for another, which is twice as fast as taking whole steps.
 """
 
 from typing import NamedTuple
@@ -83,7 +83,7 @@ def vote(
 ) -> None:
     """Add the class shares of each row's leaf in each tree to `votes`.
 
-    `cells` holds codes or, given `edges`, values. Numba compiles away whichever of `ranks` and `edges` is None.
+    `cells` holds codes or, given `edges`, values. Numba compiles away a `ranks` or `edges` of None.
     `in_bag` is empty, or has for each row a bit for each tree that is to leave it out.
     """
     walks, at, codes, done = scratch[0], scratch[1], scratch[2], scratch[3]

@@ -42,8 +42,8 @@ class TrainingSet:
         classes, labels = encode_labels(y)
         if len(labels) != table.n_rows:
             raise HedgerowError(
-                f"Found input variables with inconsistent numbers of samples: X has {table.n_rows:,} rows and y "
-                f"has {len(labels):,}. Pass one label for each row."
+                f"Found input variables with inconsistent numbers of samples: X has {table.n_rows:,} rows "
+                f"and y has {len(labels):,}. Pass one label for each row."
             )
         weights, kept = _checked_weights(sample_weight, table.n_rows), None
         if weights is not None and not weights.all():

@@ -1,6 +1,7 @@
 """Breiman's random forest."""
 
 import warnings
+from dataclasses import replace
 from math import ceil, isqrt, log2
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -16,6 +17,7 @@ from hedgerow.engine.storage import forest_from_state, forest_to_state
 from hedgerow.engine.training import Growth, grow_forest
 from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
+from hedgerow.methods.monotonic import column_trends
 from hedgerow.runtime.state import State
 from hedgerow.runtime.threads import thread_count
 from hedgerow.table.values import Values
@@ -29,7 +31,7 @@ CLASS_WEIGHT = [StrOptions({"balanced", "balanced_subsample"}), dict, None]
 class ForestClassifier(TableClassifier):
     """A random forest for tables with numbers, dates, categories and gaps.
 
-    The parameters are those of scikit-learn's `RandomForestClassifier`; docs/forest.md says where they differ.
+    The parameters are those of scikit-learn's `RandomForestClassifier`; docs/forest.md lists differences.
 
     >>> import pyarrow as pa
     >>> table = pa.table({"size": [1.0, None, 3.0, 4.0] * 5, "colour": ["red", "red", "blue", None] * 5})
@@ -41,6 +43,7 @@ class ForestClassifier(TableClassifier):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_estimators": [COUNT],
         "criterion": [StrOptions(set(CRITERIA))],
+        "splitter": [StrOptions({"best", "random"})],
         "max_depth": [COUNT, None],
         "min_samples_split": [Interval(Integral, 2, None, closed="left"), SHARE],
         "min_samples_leaf": [COUNT, SHARE],
@@ -55,6 +58,7 @@ class ForestClassifier(TableClassifier):
         "class_weight": CLASS_WEIGHT,
         "ccp_alpha": [Interval(Real, 0, None, closed="left")],
         "max_samples": [Interval(Integral, 1, 1 << 28, closed="both"), SHARE, None],
+        "monotonic_cst": [dict, "array-like", None],
     }
 
     def __init__(
@@ -62,6 +66,7 @@ class ForestClassifier(TableClassifier):
         n_estimators: int = 150,
         *,
         criterion: str = "gini",
+        splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -76,9 +81,11 @@ class ForestClassifier(TableClassifier):
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
+        monotonic_cst: Any = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
+        self.splitter = splitter
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
@@ -93,6 +100,7 @@ class ForestClassifier(TableClassifier):
         self.class_weight = class_weight
         self.ccp_alpha = ccp_alpha
         self.max_samples = max_samples
+        self.monotonic_cst = monotonic_cst
 
     def _fit(self, data: TrainingSet) -> None:
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
@@ -100,10 +108,13 @@ class ForestClassifier(TableClassifier):
                 "oob_score and max_samples need the bootstrap. Set bootstrap=True, or leave them out."
             )
         n_rows, seed = len(data.labels), seed_of(self.random_state)
-        n_draws = _rows(self.max_samples or 1.0, n_rows) if self.bootstrap else None
+        n_draws = rows_of_share(self.max_samples or 1.0, n_rows) if self.bootstrap else None
         bag = make_bag(data.labels, len(data.classes), data.weighted_by_class(self.class_weight), n_draws)
         table = data.binned
         growth = self.growth(n_rows, table.varying)
+        if self.monotonic_cst is not None:
+            trends = column_trends(self.monotonic_cst, data.schema, len(data.classes))[table.bins.columns]
+            growth = replace(growth, trends=trends if trends.any() else None)
         forest = grow_forest(table, bag, growth, range(self.n_estimators), seed, data.n_threads)
         self.forest_ = forest.trimmed()
         self.__dict__.pop("oob_score_", None)
@@ -118,12 +129,13 @@ class ForestClassifier(TableClassifier):
             subspace=lambda key: features,
             criterion=CRITERIA[self.criterion],
             max_depth=self.max_depth,
-            min_rows_leaf=_rows(self.min_samples_leaf, n_rows),
-            min_rows_split=_rows(self.min_samples_split, n_rows),
+            min_rows_leaf=rows_of_share(self.min_samples_leaf, n_rows),
+            min_rows_split=rows_of_share(self.min_samples_split, n_rows),
             min_share_leaf=self.min_weight_fraction_leaf,
             min_decrease=self.min_impurity_decrease,
             max_leaves=self.max_leaf_nodes,
             ccp_alpha=self.ccp_alpha,
+            random_cuts=self.splitter == "random",
         )
 
     def _score_out_of_bag(self, data: TrainingSet, bag: Bag, seed: int) -> None:
@@ -144,7 +156,7 @@ class ForestClassifier(TableClassifier):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the fall in impurity. Like all such scores, it favours columns of many values."""
+        """Each column's share of the fall in impurity. Such scores favour columns of many values."""
         self._require_fitted()
         return impurity_importances(self.forest_, CRITERIA[self.criterion], self.n_features_in_)
 
@@ -166,5 +178,5 @@ def features_per_node(max_features: str | float | None, n_features: int) -> int:
     return max(1, int(max_features if isinstance(max_features, Integral) else max_features * n_features))
 
 
-def _rows(count_or_share: float, n_rows: int) -> int:
+def rows_of_share(count_or_share: float, n_rows: int) -> int:
     return int(count_or_share) if isinstance(count_or_share, Integral) else ceil(count_or_share * n_rows)

@@ -17,7 +17,7 @@ from hedgerow.engine.prediction import predict_proba
 from hedgerow.engine.scores import ENTROPY
 from hedgerow.engine.storage import forest_from_state, forest_to_state
 from hedgerow.methods.base import TableClassifier, TrainingSet
-from hedgerow.methods.forest import COUNT, SHARE, _rows
+from hedgerow.methods.forest import COUNT, SHARE, rows_of_share
 from hedgerow.runtime.state import State, require
 from hedgerow.runtime.threads import thread_count
 from hedgerow.table.bins import Bins
@@ -89,8 +89,8 @@ class RuleTreeClassifier(TableClassifier):
         return RuleGrowth(
             criterion=CRITERIA[self.criterion],
             confidence=self.confidence,
-            min_rows_leaf=_rows(self.min_samples_leaf, n_rows),
-            min_rows_split=_rows(self.min_samples_split, n_rows),
+            min_rows_leaf=rows_of_share(self.min_samples_leaf, n_rows),
+            min_rows_split=rows_of_share(self.min_samples_split, n_rows),
             max_depth=self.max_depth,
             boundary_points=self.boundary_points,
             penalised=self.split_penalty,

@@ -34,7 +34,7 @@ def inline(function: Function) -> Function:
 
 
 def inline_view(function: Function) -> Function:
-    """`inline` for a function that returns a view of an array, which Numba allows only by pasting its source."""
+    """`inline` for a function that returns an array view, which Numba allows only by pasting its source."""
     return cast(Function, njit(inline="always", **_OPTIONS)(function))
 
 

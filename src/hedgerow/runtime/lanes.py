@@ -2,7 +2,7 @@
 
 LLVM will not vectorise loops of a few rounds, a running sum, or a search for a maximum over floats.
 With this type a kernel says so itself, and LLVM picks the instructions for the processor at hand.
-Operators work lane by lane, a plain number stands for eight of itself, and comparisons give masks for `where`.
+Operators work lane by lane, a plain number stands for eight of itself, and comparisons give masks.
 """
 
 import operator

@@ -62,7 +62,7 @@ class BinnedTable:
 
     @cached_property
     def by_row(self) -> np.ndarray:
-        """`by_feature` transposed, where a few scattered rows are quicker to read; empty if that would not pay."""
+        """`by_feature` transposed, where scattered rows are quicker to read; empty if that would not pay."""
         if len(self.by_feature) > _MAX_FEATURES_BY_ROW or self.by_feature.nbytes > _MAX_BYTES_BY_ROW:
             return np.empty((0, 0), np.uint8)
         by_row = np.empty(self.by_feature.shape[::-1], np.uint8)
@@ -105,7 +105,8 @@ def bin_table(schema: Schema, values: Values, weights: np.ndarray | None, n_thre
     """Find the bins of every feature of `values` and encode it, a few columns at a time."""
     is_category = schema.n_levels[schema.features] > 0
     numeric, categories = schema.features[~is_category], schema.features[is_category]
-    rare, sparse, rare_edges = numeric[:0], SparseCodes.none(), []
+    rare, sparse = numeric[:0], SparseCodes.none()
+    rare_edges: list[tuple[np.ndarray, np.ndarray]] = []
     if values.sparse is not None:
         values = SparseValues(SparseTable(values.sparse.tocsc()))
         numeric, rare = _frequent_and_rare(numeric, np.diff(values.sparse.indptr)[numeric], values.n_rows)
