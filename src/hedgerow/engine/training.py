@@ -131,7 +131,7 @@ class Grower:
         key: int,
         spent: Sequence[int] = (),
     ) -> Tree:
-        """The subtree of a node that holds `sample` and has the key `key`. It reorders the sample's entries."""
+        """The subtree of a node that holds `sample` and has the key `key`. It reorders the entries."""
         table, growth = self._table, self._growth
         if len(ranks):
             rank_rows(table.levels, table.bins.level_starts, ranks, self._row_ranks)

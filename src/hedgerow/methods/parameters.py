@@ -31,5 +31,5 @@ def _to_json(name: str, value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     raise HedgerowError(
-        f"A model file cannot hold code such as {name}={value!r}. Use a plain value, or pickle the model."
+        f"A model file holds no code such as {name}={value!r}. Use a plain value, or pickle the model."
     )
