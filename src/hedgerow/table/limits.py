@@ -5,6 +5,7 @@ from hedgerow.errors import HedgerowError
 MAX_COLUMNS = 1 << 26
 MAX_FILE_COLUMNS = 250_000
 MAX_LINE_BYTES = 1 << 24
+MAX_SHEET_CELLS = 1 << 27
 MAX_CLASSES = 4096
 MAX_LEVELS = 1 << 20
 

@@ -20,11 +20,13 @@ from hedgerow.table.formats.part import Expected
 from hedgerow.table.frames import plain_column
 from hedgerow.table.gathering import Column, Gathering
 from hedgerow.table.inputs import ArrowTable, SparseTable, Table
+from hedgerow.table.kinds import to_numpy
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.schema import Schema
 from hedgerow.table.spool import Spool
 from hedgerow.table.targets import later_labels, refuse_cut_label, training_labels
 from hedgerow.table.text.forms import text_of
+from hedgerow.table.text.numbers import typed_numbers
 from hedgerow.table.text.parsed import CATEGORY, DATETIME, NUMBER
 from hedgerow.table.text.remarks import warn_of
 from hedgerow.table.text.spelling import Spelling, to_note
@@ -78,7 +80,7 @@ class Source:
     def whole(self) -> Any:
         if self._is_sparse:
             X, y, _ = svmlight.read_sparse(self._files)
-            return X, y if (y % 1).any() else y.astype(np.int64)
+            return X, to_numpy(typed_numbers(pa.array(y)).values())
         files = self._open(Expected(tuple(name for name in self._options.types if not is_position(name))))
         gathering = Gathering(files, self._columns(files[0]), self._options, Spool(math.inf))
         table = Assembly(gathering).arrow_table()

@@ -84,3 +84,7 @@ def test_a_row_that_equals_a_header_of_numbers_stays(read):
 def test_a_model_of_an_array_reads_files_with_any_header(read, top):
     schema = Schema.learn(as_table(np.ones((2, 2))))
     assert read(top + "1.5,2.5\n", schema=schema) == {"x0": [1.5], "x1": [2.5]}
+
+
+def test_a_boolean_in_the_first_row_is_no_sign_of_a_header(read):
+    assert read("1,2.5,False,inf\n3,4.5,True,5\n")["column3"] == [False, True]

@@ -70,3 +70,11 @@ def test_a_cut_or_empty_workbook_is_refused(book, read):
         read(Path(book(data=ROWS)).read_bytes()[:-200], "cut.xlsx")
     with pytest.raises(HedgerowError, match="empty"):
         read_table(book())
+
+
+def test_a_stray_cell_in_the_far_corner_is_refused(book):
+    opened = openpyxl.load_workbook(path := book(data=ROWS))
+    opened["data"]["XFD1048576"] = "oops"
+    opened.save(path)
+    with pytest.raises(HedgerowError, match="17,179,869,184 cells, and the limit"):
+        read_table(path)

@@ -119,7 +119,7 @@ def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value
+            yield (prefix + key).encode(errors="replace").decode(), value  # JSON allows half a surrogate pair
 
 
 def _column(values: list[Any]) -> pa.Array:

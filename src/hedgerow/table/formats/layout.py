@@ -162,7 +162,8 @@ class _Head:
         if len(odd) < len(few_levels):
             return None
         if len(self.value_columns) > 2:
-            odd += [row[column] for column in self.value_columns if row[column].isalpha()]
+            words = (row[column] for column in self.value_columns if row[column].isalpha())
+            odd += [word for word in words if not looks_like_value(word)]
         if odd := [cell for cell in odd if cell not in self.gaps]:
             raise HedgerowError(
                 f"{file.label}, row {number + 1} may be a header or data: it has numbers, but also "

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from tokenize import TokenError
 
 import numpy as np
 import pyarrow as pa
@@ -55,7 +56,7 @@ class NumpyFile(Part):
         source = self.file.seekable()
         try:
             return np.load(source, mmap_mode="r" if isinstance(source, str) else None, allow_pickle=False)
-        except (ValueError, EOFError, SyntaxError) as error:
+        except (ValueError, EOFError, SyntaxError, TokenError) as error:
             if "object" in str(error).lower():
                 raise HedgerowError(
                     f"{self.file.label} holds Python objects, and loading them could run code. Save the "

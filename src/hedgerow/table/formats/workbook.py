@@ -1,7 +1,12 @@
 """A sheet of a workbook, as the text and numbers that it shows."""
 
+import io
+import re
 import warnings
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache, partial
 from typing import Any
@@ -14,7 +19,13 @@ from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.table.formats.layout import HEAD_ROWS, find_layout, table_cells
 from hedgerow.table.formats.part import Cells, Expected, Part
 from hedgerow.table.kinds import as_text
+from hedgerow.table.limits import MAX_SHEET_CELLS, refuse_over
 from hedgerow.table.names import find_names, folded, listed
+
+_LAST_ROW = 1 << 20
+_FAR_CELL = re.compile(rb' r="(?:[A-Z]{3}|[A-Z]*\d{6})')  # nearer ones cannot reach the limit
+_ROW = re.compile(rb' r="[A-Z]*(\d{1,30})')
+_COLUMN = re.compile(rb' r="([A-Z]{1,8})')
 
 
 class Workbook(Part):
@@ -24,7 +35,9 @@ class Workbook(Part):
         self._expected = expected
         try:
             with self.file.open() as stream:
-                book = fastexcel.read_excel(stream.read())
+                content = stream.read()
+            self._check_extent(content)
+            book = fastexcel.read_excel(content)
             name = self._choose_sheet(book)
             load = cache(partial(_load, book, name))
             texts = load("string")
@@ -52,6 +65,28 @@ class Workbook(Part):
         cells = table_cells(body, np.arange(layout.first_row, len(texts)) + 1, layout, self.file, True)
         self._cells = cells._replace(notes=layout.notes + cells.notes)
         self.names, self.has_header = layout.names, layout.header is not None
+
+    def _check_extent(self, content: bytes) -> None:
+        """The library fills the rectangle out to the farthest cell, so a stray one could take all memory."""
+        # What is no sound zip archive is for the library to judge.
+        with (
+            suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),
+            zipfile.ZipFile(io.BytesIO(content)) as archive,
+        ):
+            for name in (name for name in archive.namelist() if "worksheets/" in name):
+                n_rows = n_columns = 0
+                with archive.open(name) as sheet:
+                    while text := sheet.read(1 << 24):
+                        if n_rows or _FAR_CELL.search(text):
+                            n_rows = max(n_rows, *map(int, set(_ROW.findall(text))), 1)
+                        letters = set(_COLUMN.findall(text)) if n_rows else ()
+                        n_columns = max(n_columns, *map(_column_number, letters), 1)
+                if n_rows > _LAST_ROW:
+                    raise self.file.damaged(f"a sheet has a row {n_rows:,}")
+                advice = "Delete any stray cell far from the table, or save the table as CSV."
+                refuse_over(
+                    MAX_SHEET_CELLS, n_rows * n_columns, f"A sheet of {self.file.label}", "cells", advice
+                )
 
     def _choose_sheet(self, book: Any) -> str:
         names, wanted = book.sheet_names, self.file.options.sheet
@@ -91,6 +126,10 @@ class Workbook(Part):
 
     def batches(self) -> Iterator[Callable[[], Cells]]:
         yield lambda: self._cells
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _load(book: Any, name: str, kind: str) -> pa.RecordBatch:
