@@ -65,7 +65,7 @@ class BoundaryDiscretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator
         }
 
     def transform(self, X: Any) -> np.ndarray:
-        """Each value's interval, or a category's level, counted from 0. Gaps stay NaN, and identifiers are 0."""
+        """Each value's interval, or a category's level, counted from 0. Gaps are NaN; identifiers 0."""
         self._require_fitted()
         values, bins = self.schema_.values(X), self.bins_
         _refuse_sparse(values)

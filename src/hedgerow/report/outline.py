@@ -17,7 +17,7 @@ _CELLS_PER_BLOCK = 1 << 22
 
 
 class Test(NamedTuple):
-    """Which codes of a feature lead to a branch. Sets of codes are ints with a bit for each; bit 0 is a gap."""
+    """Which codes of a feature lead to a branch. A set of codes has a bit for each; bit 0 is a gap."""
 
     feature: int
     codes: int

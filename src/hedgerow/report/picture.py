@@ -25,7 +25,7 @@ class Box(NamedTuple):
 
 
 def draw(boxes: Sequence[Box], classes: Sequence[str], note: str) -> str:
-    """`boxes` come each before its children. The first `classes` get a colour each, and the rest share one."""
+    """`boxes` come each before its children. The first `classes` get a colour each; the rest share one."""
     depths = [box.depth for box in boxes]
     widths = [0.0] * (max(depths) + 1)
     for box in boxes:

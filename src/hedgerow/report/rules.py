@@ -36,7 +36,7 @@ class Rules:
     """The rules of a fitted `RuleTreeClassifier`. Iterating gives each `Rule`, the best supported first.
 
     >>> import pyarrow as pa
-    >>> tree = RuleTreeClassifier().fit(pa.table({"age": [20, 30, 50, 60] * 5}), ["no", "no", "yes", "yes"] * 5)
+    >>> tree = RuleTreeClassifier().fit(pa.table({"age": [30, 50] * 5}), ["no", "yes"] * 5)
     >>> print(Rules(tree).sql())
     CASE
       WHEN "age" > 40 THEN 'yes'

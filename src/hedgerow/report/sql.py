@@ -68,7 +68,7 @@ class _Writer:
         return self._in_range(test, column, name)
 
     def _in_levels(self, test: Test, column: int, name: str) -> str:
-        """A level that the model does not know goes with NULL, so that branch lists the levels of the others."""
+        """An unknown level goes with NULL, so that branch lists the levels of the others."""
         codes = test.among & ~test.codes if test.takes_missing else test.codes
         levels = (
             self._schema.level_sets[column].take(self._outline.levels_in(test.feature, codes)).to_pylist()
@@ -79,8 +79,9 @@ class _Writer:
         return f"{name} = {listed}" if len(levels) == 1 else f"{name} IN ({listed})"
 
     def _in_range(self, test: Test, column: int, name: str) -> str:
-        # NaN is a gap. SQLite stores it as NULL; DuckDB and others keep it, and hold it greater than all numbers.
-        may_be_nan, as_float = self._schema.kinds[column] == Kind.NUMBER, f"CAST({name} AS DOUBLE PRECISION)"
+        # NaN is a gap. SQLite stores it as NULL; DuckDB keeps it, and holds it greater than all numbers.
+        may_be_nan = bool(self._schema.kinds[column] == Kind.NUMBER)
+        as_float = f"CAST({name} AS DOUBLE PRECISION)"
         missing = f"{name} IS NULL" + f" OR {as_float} = 'NaN'" * may_be_nan
         if test.codes < 2:
             return missing
@@ -118,9 +119,11 @@ def _bound(value: Any) -> str:
 def _double(number: float) -> str:
     """A literal that is read as this very float64. Without an exponent, it would be a DECIMAL."""
     text = repr(number).removesuffix(".0")
-    decimal, is_ordinary = Fraction(text), 1e-10 < abs(number) < 1e22 or number == 0
-    # SQLite rounds twice, and misreads a decimal that lies nearly halfway between two floats, such as 0.164118.
-    if abs(decimal - Fraction(number)) / Fraction(math.ulp(number)) < (0.498 if is_ordinary else 0.45):
+    decimal, size = Fraction(text), abs(number) or 1
+    # SQLite rounds twice, and misreads a decimal nearly halfway between two floats, such as 0.164118.
+    # It is less exact still far from 1.
+    safe_error = 0.498 if 1e-10 < size < 1e22 else 0.45 if size > 1e-280 else 0
+    if abs(decimal - Fraction(number)) / Fraction(math.ulp(number)) < safe_error:
         return text if "e" in text else f"{text}e0"
     n_places = -int(Decimal(text).as_tuple().exponent)
     if 0 < n_places <= 22 and abs(decimal * 10**n_places) < 1 << 53:

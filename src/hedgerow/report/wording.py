@@ -7,8 +7,6 @@ from hedgerow.report.outline import Outline, Test
 from hedgerow.table.kinds import Kind
 from hedgerow.table.schema import Schema
 
-_ALWAYS_LISTED = 3
-
 
 def plain(value: object) -> str:
     """A name or a label as it is, unless that would be invisible or steer a terminal."""
@@ -52,7 +50,7 @@ class Wording:
         outside = self._outline.levels_in(test.feature, test.among & ~test.codes)
         if len(outside) == 0 and len(inside) > 1:
             return f"{name} is not missing"
-        is_listed = len(inside) <= max(len(outside), _ALWAYS_LISTED)
+        is_listed = len(inside) <= max(len(outside), 1 if test.takes_missing else 3)
         levels = self._schema.level_sets[column].take(inside if is_listed else outside).to_pylist()
         if len(levels) == 1:
             return f"{name} {'=' if is_listed else '!='} {levels[0]!r}"

@@ -6,16 +6,19 @@ the two. So the edges are rounded before anything is fitted. Like the edges them
 
 from dataclasses import replace
 from math import floor, log10
+from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.threads import map_in_threads, spans
 from hedgerow.table.binned import BinnedTable, read_columns
 from hedgerow.table.bins import N_CODES, encode_numbers
+from hedgerow.table.inputs import SparseTable
 from hedgerow.table.kinds import SECONDS_PER_DAY, TEMPORAL
 from hedgerow.table.schema import Schema
-from hedgerow.table.values import Values
+from hedgerow.table.values import SparseValues, Values
 
 _CELLS_PER_TASK = 1 << 20
 _LEEWAY = 1 / 3
@@ -24,73 +27,90 @@ _CLOCK_STEPS = (float(SECONDS_PER_DAY), 3600.0, 60.0)
 _NOT_A_TIME = -1
 _FLOAT32_STEP = 2.0**-23
 _LARGEST_FLOAT = np.finfo(np.float64).max
-_EXACT_POWERS = 22
-"""float64 holds the powers of ten up to this one."""
+_TINY, _HUGE = 1e-7, 1e22
+"""Between these, 15 digits need only the powers of ten that float64 holds exactly."""
+
+
+class _Cells(NamedTuple):
+    """Some features' values and codes, end to end."""
+
+    starts: np.ndarray
+    values: np.ndarray
+    codes: np.ndarray
+    zero_codes: np.ndarray
+    """Empty, unless the features are sparse and their zeros are not listed."""
 
 
 def with_short_edges(table: BinnedTable, schema: Schema, values: Values, n_threads: int) -> BinnedTable:
     """`table`, the codes of `values`, with every edge moved to the shortest number that serves as well."""
-    bins = table.bins
+    bins, n_dense = table.bins, len(table.by_feature)
     edges, by_feature = bins.edges.copy(), np.empty_like(table.by_feature)
-    columns = bins.columns[: len(by_feature)]
+    columns = bins.columns[: bins.n_numeric]
     clocks = np.full(len(columns), _NOT_A_TIME)
     for feature in np.flatnonzero(np.isin(schema.kinds[columns], TEMPORAL)):
         clocks[feature] = schema.origins.get(int(columns[feature]), 0) % SECONDS_PER_DAY
+    if values.sparse is not None:
+        values = SparseValues(SparseTable(values.sparse.tocsc()))
 
-    def shorten_some(features: slice) -> None:
-        cells, codes = read_columns(values, columns[features]), table.by_feature[features]
+    def shorten(cells: _Cells, features: slice) -> bool:
         starts = bins.edge_starts[features.start : features.stop + 1]
-        crossed = _shorten(cells, codes, clocks[features], starts, np.empty((2, N_CODES)), edges)
-        own = slice(starts[0], starts[-1])
-        _mend_extremes(edges[own], bins.edges[own])
-        if crossed:
-            encode_numbers(cells, edges, starts, by_feature[features])
+        crossed = _shorten(cells, clocks[features], starts, np.empty((2, N_CODES)), edges)
+        _mend_extremes(edges[starts[0] : starts[-1]], bins.edges[starts[0] : starts[-1]])
+        return crossed
+
+    def shorten_dense(features: slice) -> None:
+        block, codes = read_columns(values, columns[features]), table.by_feature[features]
+        starts = np.arange(len(block) + 1) * table.n_rows
+        if shorten(_Cells(starts, block.ravel(), codes.ravel(), np.empty(0, np.uint8)), features):
+            edge_starts = bins.edge_starts[features.start : features.stop + 1]
+            encode_numbers(block, edges, edge_starts, by_feature[features])
         else:
             by_feature[features] = codes
 
-    map_in_threads(shorten_some, spans(len(columns), max(1, _CELLS_PER_TASK // table.n_rows)), n_threads)
+    map_in_threads(shorten_dense, spans(n_dense, max(1, _CELLS_PER_TASK // table.n_rows)), n_threads)
+    if (rare := table.sparse).n_features:
+        listed = values.sparse[:, columns[n_dense:]].data
+        listed = listed if listed.dtype == np.float32 else listed.astype(np.float64, copy=False)
+        shorten(_Cells(rare.starts, listed, rare.codes, rare.zero_codes), slice(n_dense, len(columns)))
     return replace(table, bins=replace(bins, edges=edges), by_feature=by_feature)
 
 
 def _mend_extremes(edges: np.ndarray, before: np.ndarray) -> None:
     """A short number made with an inexact power of ten is off in its last bits."""
     sizes = np.abs(edges)
-    for place in np.flatnonzero((edges != before) & ((sizes < 1e-14) & (sizes > 0) | (sizes > 1e22))):
+    for place in np.flatnonzero((edges != before) & ((sizes < _TINY) & (sizes > 0) | (sizes > _HUGE))):
         edges[place] = float(f"{edges[place]:.12g}")
 
 
 @kernel
 def _shorten(
-    cells: np.ndarray,
-    codes: np.ndarray,
-    clocks: np.ndarray,
-    edge_starts: np.ndarray,
-    extremes: np.ndarray,
-    edges: np.ndarray,
+    cells: _Cells, clocks: np.ndarray, edge_starts: np.ndarray, extremes: np.ndarray, edges: np.ndarray
 ) -> bool:
-    """Move `edges`, and say whether any has passed a value."""
-    lowest, highest, crossed = extremes[0], extremes[1], False
-    for feature in range(len(cells)):
-        lowest[:], highest[:] = np.inf, -np.inf
-        for row in range(cells.shape[1]):
-            value, code = cells[feature, row], codes[feature, row]
+    """Move `edges`, and say whether any has passed a value. Those of sparse features never do."""
+    lowest, highest, is_dense, crossed = extremes[0], extremes[1], len(cells.zero_codes) == 0, False
+    for feature in range(len(clocks)):
+        own = edges[edge_starts[feature] : edge_starts[feature + 1]]
+        lowest[: len(own) + 2], highest[: len(own) + 2] = np.inf, -np.inf
+        if not is_dense:
+            lowest[cells.zero_codes[feature]] = highest[cells.zero_codes[feature]] = 0
+        for cell in range(cells.starts[feature], cells.starts[feature + 1]):
+            value, code = cells.values[uint64(cell)], cells.codes[uint64(cell)]
             if value < lowest[code]:
                 lowest[code] = value
             if value > highest[code]:
                 highest[code] = value
-        for place in range(edge_starts[feature], edge_starts[feature + 1]):
-            below = place - edge_starts[feature] + 1
-            low, high = highest[below], lowest[below + 1]
-            room_below, room_above = low - lowest[below], highest[below + 1] - high
-            if not (room_below >= 0 or room_above >= 0) or low == np.inf or high == -np.inf:
-                continue
-            is_float32 = np.float32(low) == low and np.float32(high) == high
+        for place in range(len(own)):
+            low, high = highest[place + 1], lowest[place + 2]
+            if lowest[place + 1] > low or high > highest[place + 2]:
+                continue  # a bin without values
+            room_below, room_above = low - lowest[place + 1], highest[place + 2] - high
             start, end = max(low, -_LARGEST_FLOAT), min(high, _LARGEST_FLOAT)
-            if 0 < room_below < np.inf and 0 < room_above < np.inf:  # the edge was only a quantile
+            if is_dense and 0 < room_below < np.inf and 0 < room_above < np.inf:  # it was only a quantile
                 start, end = low - _LEEWAY * room_below, high + _LEEWAY * room_above
+            is_float32 = np.float32(low) == low and np.float32(high) == high
             edge = _shortest(start, end, clocks[feature], is_float32)
             if edge == edge:
-                edges[place] = edge
+                own[place] = edge
                 crossed |= not low <= edge < high
     return crossed
 
@@ -108,7 +128,7 @@ def _shortest(low: float, high: float, clock: int, is_float32: bool) -> float:
         return np.nan
     power = max(floor(log10(reach)), 0)  # whole numbers are all equally short, so none need be rounder
     for careful in (True, False):
-        for digits in range(-power, _EXACT_POWERS + 1 if reach > 1e-18 or not careful else 308):
+        for digits in range(-power, 308 if careful or _TINY < abs(middle) < _HUGE else -power):
             scale = 10.0 ** abs(digits)
             if scale * abs(middle) > 1e15 and digits > 0:
                 break
@@ -123,7 +143,7 @@ def _shortest(low: float, high: float, clock: int, is_float32: bool) -> float:
 @inline
 def _is_safe(edge: float, low: float, high: float, is_float32: bool) -> bool:
     """Whether values fall on the same side of `edge` in float32 and in float64, as 0.1 does not of 0.1."""
-    if edge == np.rint(edge) and abs(edge) <= 1e22:
+    if edge == np.rint(edge) and abs(edge) <= _HUGE:
         return True
     margin = abs(edge) * _FLOAT32_STEP
     return low + margin < edge < high - margin and not (is_float32 and np.inf > np.float32(edge) > edge)

@@ -52,7 +52,7 @@ def test_a_shard_with_room_for_two_trees_gives_the_same(new_case, assert_same_tr
     )
 
 
-@pytest.mark.parametrize("name", ["all features"])
+@pytest.mark.parametrize("name", ["plain", "all features", "limits", "cut back"])
 @pytest.mark.parametrize("subtree_weight", [60, 10_000])
 def test_subtrees_finished_elsewhere_complete_the_same_trees(
     new_case, assert_same_trees, name, subtree_weight

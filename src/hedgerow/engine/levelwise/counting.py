@@ -12,10 +12,11 @@ from hedgerow.engine.counts import row_of, weight_of
 from hedgerow.engine.levelwise.requests import Slots
 from hedgerow.engine.nodes import feature_of, goes_right, link_of
 from hedgerow.runtime.kernel import inline, kernel
+from hedgerow.table.sparse_codes import SparseRows
 
 PLACE = np.dtype([("tree", np.int64), ("start", np.int64), ("stop", np.int64)])
 """Where a node's entries lie."""
-FEATURES_AT_ONCE = 24
+_FEATURES_AT_ONCE = 24
 """Their tables for one class fit the first-level cache."""
 
 
@@ -30,6 +31,21 @@ class Rows(NamedTuple):
     levels: np.ndarray
     level_starts: np.ndarray
     labels: np.ndarray
+    rare: SparseRows
+    """The rare columns of a sparse matrix, which follow the dense features."""
+    zero_codes: np.ndarray
+
+
+class Scratch(NamedTuple):
+    in_row: np.ndarray
+    in_tables: np.ndarray
+    rare_starts: np.ndarray
+    """For each rare feature, one more than where the class at hand is counted; 0 if it is not."""
+
+
+def new_scratch(rows: Rows) -> Scratch:
+    in_row, in_tables = np.empty((2, _FEATURES_AT_ONCE), np.uint64)
+    return Scratch(in_row, in_tables, np.zeros(len(rows.zero_codes), np.int64))
 
 
 @kernel
@@ -41,14 +57,19 @@ def divide(
     places: np.ndarray,
     entries: np.ndarray,
     spare: np.ndarray,
+    column: np.ndarray,
 ) -> None:
-    """Pass the entries of the nodes `splits` on to their children, in order."""
+    """Pass the entries of the nodes `splits` on to their children. `column` has room for a rare feature."""
     for index in splits:
         node, place = nodes[index], places[index]
         own = entries[place.start : place.stop]
-        category = feature_of(node) - len(rows.by_feature)
-        if category < 0:
+        rare = feature_of(node) - len(rows.by_feature)
+        category = rare - len(rows.zero_codes)
+        if rare < 0:
             n_left = _partition(own, spare, node, rows.by_feature[feature_of(node)], None)
+        elif category < 0:
+            _look_up(rows, rare, own, column)
+            n_left = _partition(own, spare, node, column, None)
         else:
             level_ranks = ranks[place.tree, rows.level_starts[category] :]
             n_left = _partition(own, spare, node, rows.levels[category], level_ranks)
@@ -56,6 +77,19 @@ def divide(
         left.tree = right.tree = place.tree
         left.start, right.stop = place.start, place.stop
         left.stop = right.start = place.start + n_left
+
+
+@inline
+def _look_up(rows: Rows, rare: int, entries: np.ndarray, column: np.ndarray) -> None:
+    for entry in entries:
+        row = row_of(entry)
+        low, high = rows.rare.starts[row], rows.rare.starts[row + uint64(1)]
+        end = high
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if rows.rare.features[middle] < rare else (low, middle)
+        is_listed = low < end and rows.rare.features[low] == rare
+        column[row] = rows.rare.codes[low] if is_listed else rows.zero_codes[rare]
 
 
 @inline
@@ -89,13 +123,10 @@ def count(
     end: int,
     places: np.ndarray,
     entries: np.ndarray,
-    offsets: np.ndarray,
+    scratch: Scratch,
     tables: np.ndarray,
 ) -> None:
-    """Add the entries' weights to the tables of the slots from `first` up to `end`.
-
-    `offsets` is uint64 (2, FEATURES_AT_ONCE) scratch space.
-    """
+    """Add the entries' weights to the tables of the slots from `first` up to `end`."""
     while first < end:
         owner = slots.owners[first]
         stop = min(end, slots.feature_starts[owner + 1])
@@ -106,7 +137,9 @@ def count(
             label = classes[position]
             of_class = own[_first_of(label, own, rows.labels) : _first_of(label + 1, own, rows.labels)]
             if len(of_class):
-                _count_class(rows, ranks[place.tree], slots, first, stop, position, of_class, offsets, tables)
+                _count_class(rows, ranks[place.tree], slots, first, stop, position, of_class, scratch, tables)
+                if len(rows.zero_codes):
+                    _count_rare(rows, slots, first, stop, position, of_class, scratch.rare_starts, tables)
         first = stop
 
 
@@ -136,27 +169,63 @@ def _count_class(
     end: int,
     position: int,
     entries: np.ndarray,
-    offsets: np.ndarray,
+    scratch: Scratch,
     tables: np.ndarray,
 ) -> None:
-    in_row, in_tables, n_waiting = offsets[0], offsets[1], 0
+    in_row, in_tables, n_waiting = scratch.in_row, scratch.in_tables, 0
     for slot in range(first, end):
         feature = slots.features[slot]
         start = slots.starts[slot] + position * slots.widths[feature]
-        category = feature - len(rows.by_feature)
-        if category < 0:
+        category = feature - len(rows.by_feature) - len(rows.zero_codes)
+        if feature < len(rows.by_feature):
             in_row[n_waiting], in_tables[n_waiting] = feature * rows.feature_step, start
             n_waiting += 1
-        else:
+        elif category >= 0:
             column, level_ranks = rows.levels[category], ranks[rows.level_starts[category] :]
             for entry in entries:
                 tables[uint64(start + _code_of(entry, column, level_ranks))] += weight_of(entry)
-        if n_waiting == FEATURES_AT_ONCE or (n_waiting and slot == end - 1):
+        if n_waiting == _FEATURES_AT_ONCE or (n_waiting and slot == end - 1):
             for entry in entries:
                 row, weight = row_of(entry) * uint64(rows.row_step), np.int32(weight_of(entry))
                 for i in range(n_waiting):
                     tables[in_tables[uint64(i)] + rows.cells[row + in_row[uint64(i)]]] += weight
             n_waiting = 0
+
+
+@inline
+def _count_rare(
+    rows: Rows,
+    slots: Slots,
+    first: int,
+    end: int,
+    position: int,
+    entries: np.ndarray,
+    starts: np.ndarray,
+    tables: np.ndarray,
+) -> None:
+    """Count the non-zeros, and give the rest of the weight to each feature's zero code."""
+    for slot in range(end - 1, first - 1, -1):
+        rare = slots.features[slot] - len(rows.by_feature)
+        if 0 <= rare < len(starts):
+            starts[rare] = 1 + slots.starts[slot] + position * slots.widths[slots.features[slot]]
+    total = 0
+    for entry in entries:
+        row = np.int64(row_of(entry))
+        total += weight_of(entry)
+        for cell in range(rows.rare.starts[row], rows.rare.starts[row + 1]):
+            after = starts[rows.rare.features[uint64(cell)]]
+            if after:
+                tables[uint64(after - 1 + rows.rare.codes[uint64(cell)])] += weight_of(entry)
+    for slot in range(end - 1, first - 1, -1):  # a feature drawn twice was counted in its first slot
+        rare, width = slots.features[slot] - len(rows.by_feature), slots.widths[slots.features[slot]]
+        if 0 <= rare < len(starts):
+            start, counted, listed = slots.starts[slot] + position * width, starts[rare] - 1, 0
+            for code in range(width):
+                tables[start + code] = tables[counted + code]
+                listed += tables[counted + code]
+            tables[start + rows.zero_codes[rare]] += total - listed
+            if start == counted:
+                starts[rare] = 0
 
 
 @kernel

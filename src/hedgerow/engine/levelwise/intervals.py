@@ -21,7 +21,7 @@ _STEPS_PER_COUNT = 5
 
 
 def find_intervals(counts: Counts, criterion: int, n_rows: float, n_threads: int) -> Bins:
-    """The bins of `counts` with only the edges that tell classes apart. `n_rows` is what the rows stand for."""
+    """The bins with only the edges that tell classes apart. `n_rows` is what the rows stand for."""
     bins, n_classes = counts.bins, counts.n_classes
     sapling = Sapling(counts, range(1), 0, lambda table, *_: np.zeros(len(table), np.uint8), redraws=False)
     row_weight, widths = float(sapling.roots["weight"][0] / n_rows), widths_of(bins)
@@ -81,7 +81,7 @@ def _cut(
 
 @inline
 def _read_range(table: np.ndarray, width: int, n_codes: int, sums: Sums) -> int:
-    """Put the table's first `n_codes` into `sums` as the codes from 1, and return how many classes they hold."""
+    """Put the table's first `n_codes` into `sums` as the codes from 1, and count their classes."""
     sums.sizes[:] = 0
     n_classes = 0
     for label in range(len(sums.weights)):

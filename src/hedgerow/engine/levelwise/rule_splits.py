@@ -4,7 +4,7 @@ An ordered attribute offers its cut of least Gini impurity, and a category a bra
 Offers whose information gain is positive and at least the mean are compared by gain ratio or similarity.
 """
 
-from math import log, log2, sqrt
+from math import ceil, log, log2, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -103,6 +103,8 @@ def _score(
         else:
             _find_cut(scratch, n_classes, width, weight, rules, candidate)
         if candidate.n_branches < 2:
+            if weight - scratch.sums.sizes[heaviest_code(scratch.sums.sizes[:width])] < rules.min_side:
+                batch.n_occupied[slot] = 1  # as good as constant, so no node below asks for it
             continue
 
         branches, n_rows = scratch.branches[: candidate.n_branches], weight / rules.row_weight
@@ -154,7 +156,7 @@ def _find_cut(
     sums, min_side = scratch.sums, rules.min_side
     if rules.penalised:  # C4.5 asks a tenth of a mean class of each side
         tenth = weight / (10 * len(sums.weights))
-        min_side = max(min_side, int(min(tenth, _MOST_ROWS_ASKED_OF_A_SIDE * rules.row_weight)))
+        min_side = max(min_side, ceil(min(tenth, _MOST_ROWS_ASKED_OF_A_SIDE * rules.row_weight)))
     missing = scratch.branches[1]
     for label in range(n_classes):
         missing[label] = sums.left[label, 0]

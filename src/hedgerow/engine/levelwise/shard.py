@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hedgerow.engine.bagging import Bag, RowDrawer
-from hedgerow.engine.levelwise.counting import FEATURES_AT_ONCE, PLACE, Rows, count, count_levels, divide
+from hedgerow.engine.levelwise.counting import PLACE, Rows, count, count_levels, divide, new_scratch
 from hedgerow.engine.levelwise.requests import Census, Count, Request, Source
 from hedgerow.engine.levelwise.tasks import share_out
 from hedgerow.engine.nodes import LEAF_SPAN, SPAN_SHIFT
@@ -14,9 +14,11 @@ from hedgerow.engine.tree import fields_of
 from hedgerow.runtime.threads import spans
 from hedgerow.table.binned import BinnedTable
 from hedgerow.table.bins import starts_of
+from hedgerow.table.sparse_codes import SparseRows
 
 _STEPS_TO_DIVIDE = 2
 _STEPS_PER_SLOT = 50
+_NO_RARE_CELLS = SparseRows(np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0, np.uint8))
 
 
 class Shard:
@@ -78,11 +80,15 @@ class Shard:
         slots, places = request.slots, positions.places
 
         def count_some(first: int, end: int) -> None:
-            offsets = np.empty((2, FEATURES_AT_ONCE), np.uint64)
-            count(self._rows, request.ranks, slots, first, end, places, positions.entries, offsets, answer)
+            scratch = new_scratch(self._rows)
+            count(self._rows, request.ranks, slots, first, end, places, positions.entries, scratch, answer)
 
         sizes = places["stop"][slots.nodes] - places["start"][slots.nodes]
-        share_out(count_some, (sizes + _STEPS_PER_SLOT)[slots.owners], self._n_threads)
+        steps = sizes[slots.owners]
+        if n_rare := len(self._rows.zero_codes):
+            rare = slots.features - len(self._rows.by_feature)
+            steps[(rare >= 0) & (rare < n_rare)] = 0
+        share_out(count_some, steps + _STEPS_PER_SLOT, self._n_threads)
 
 
 @dataclass(frozen=True)
@@ -138,7 +144,17 @@ class _Positions:
 
         def divide_some(first: int, end: int) -> None:
             spare = np.empty(sizes[first:end].max() + 1, np.int64)
-            divide(rows, request.ranks, request.nodes, splits[first:end], self.places, self.entries, spare)
+            column = np.empty(len(rows.labels) if len(rows.zero_codes) else 0, np.uint8)
+            divide(
+                rows,
+                request.ranks,
+                request.nodes,
+                splits[first:end],
+                self.places,
+                self.entries,
+                spare,
+                column,
+            )
 
         share_out(divide_some, sizes * _STEPS_TO_DIVIDE, n_threads)
 
@@ -157,6 +173,15 @@ def _rows_of(table: BinnedTable, bag: Bag) -> Rows:
         cells, row_step, feature_step = table.by_row, table.by_row.shape[1], 1
     else:
         cells, row_step, feature_step = by_feature, 1, table.n_rows
+    rare = table.sparse_rows if table.sparse.n_features else _NO_RARE_CELLS
     return Rows(
-        by_feature, cells.reshape(-1), row_step, feature_step, levels, table.bins.level_starts, labels
+        by_feature,
+        cells.reshape(-1),
+        row_step,
+        feature_step,
+        levels,
+        table.bins.level_starts,
+        labels,
+        rare,
+        table.sparse.zero_codes,
     )
