@@ -10,6 +10,7 @@ fold and inside the time.
 import argparse
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -48,6 +49,8 @@ MODELS: dict[str, Callable[..., Any]] = {
 @dataclass(frozen=True)
 class Result:
     fit: float
+    processor: float
+    """The seconds of one fit, summed over the cores."""
     predict: float
     accuracy: float
     kappa: float
@@ -58,9 +61,16 @@ def run(model: str, split: Split, seed: int = 0, budget: float = 0.0) -> Result:
 
     if model == REFERENCE and not scipy.sparse.issparse(split.X_train):
         split = tables.as_numbers(split)
-    fit, fitted = timed(lambda: MODELS[model](random_state=seed).fit(split.X_train, split.y_train), budget)
+
+    def fit_once() -> tuple[Any, float]:
+        start = time.process_time()
+        return MODELS[model](random_state=seed).fit(split.X_train, split.y_train), time.process_time() - start
+
+    fit, (fitted, processor) = timed(fit_once, budget)
     predict, answers = timed(lambda: fitted.predict(split.X_test), budget / 10)
-    return Result(fit, predict, np.mean(answers == split.y_test), cohen_kappa_score(split.y_test, answers))
+    return Result(
+        fit, processor, predict, np.mean(answers == split.y_test), cohen_kappa_score(split.y_test, answers)
+    )
 
 
 def warm_up(model: str, is_sparse: bool = False) -> None:
@@ -84,7 +94,7 @@ def folds(table: Labelled, repeats: int) -> Iterator[Split]:
 def cross_validate(
     title: str, makers: dict[str, Callable[[], Labelled]], options: argparse.Namespace
 ) -> None:
-    """A table of each model's mean Kappa and median time to fit."""
+    """A table of each model's mean Kappa and median processor time to fit."""
     kappas = []
 
     def rows() -> Iterator[list[str]]:
@@ -96,13 +106,15 @@ def cross_validate(
                 [run(model, split, seed) for seed, split in enumerate(splits)] for model in options.models
             ]
             kappas.append([np.mean([result.kappa for result in own]) for own in results])
-            times = [duration(np.median([result.fit for result in own])) for own in results]
-            yield [name, *(f"{kappa:.3f} ({time})" for kappa, time in zip(kappas[-1], times, strict=True))]
+            times = [duration(np.median([result.processor for result in own])) for own in results]
+            yield [name, *(f"{kappa:.3f} ({spent})" for kappa, spent in zip(kappas[-1], times, strict=True))]
         if len(kappas) > 1:
             yield ["Mean", *(f"{kappa:.3f}" for kappa in np.mean(kappas, axis=0))]
 
     print_table(
-        f"{title}: 3-fold Kappa over {options.repeats} repeats (one fit)", ["Table", *options.models], rows()
+        f"{title}: 3-fold Kappa over {options.repeats} repeats (processor time of a fit)",
+        ["Table", *options.models],
+        rows(),
     )
 
 
@@ -134,6 +146,7 @@ def race(title: str, split: Split, options: argparse.Namespace) -> None:
             model,
             duration(found.fit),
             f"{results[REFERENCE].fit / found.fit:.1f}x" if REFERENCE in results else "",
+            duration(found.processor),
             duration(found.predict),
             f"{found.accuracy:.4f}",
         ]
@@ -143,6 +156,7 @@ def race(title: str, split: Split, options: argparse.Namespace) -> None:
         "Model",
         "Fit",
         f"Times faster than {REFERENCE}",
+        "Processor time",
         f"Predicting {len(split.y_test):,} rows",
         "Accuracy",
     ]
@@ -193,13 +207,15 @@ def fit_huge(shape: str, model: str, share: float) -> list[str]:
                 int(share * n_rows), mapped_to=Path(folder, "X") if shape == "deepfakes-mapped" else None
             )
         measure.reset_peak()
+        start = time.process_time()
         with OwnMemory() as memory:
             seconds, fitted = timed(lambda: MODELS[model](random_state=0).fit(X, y))
+        processor = time.process_time() - start
         peak = memory.peak if shape == "deepfakes-mapped" else measure.peak_bytes()
     title = "{}, {:,} x {:,}".format(shape, *X.shape)
     X, y = make(2_000, seed=1)
     sizes = (f"{n_bytes / 1e9:.1f} GB" for n_bytes in (peak, peak - memory.before))
-    return [title, model, duration(seconds), *sizes, f"{fitted.score(X, y):.3f}"]
+    return [title, model, duration(seconds), duration(processor), *sizes, f"{fitted.score(X, y):.3f}"]
 
 
 def huge(options: argparse.Namespace) -> None:
@@ -209,7 +225,15 @@ def huge(options: argparse.Namespace) -> None:
         for model in options.models
         if model in ("default", "published")
     )
-    header = ["Shape", "Model", "Fit", "Peak memory", "Of which beside the input", "Accuracy"]
+    header = [
+        "Shape",
+        "Model",
+        "Fit",
+        "Processor time",
+        "Peak memory",
+        "Of which beside the input",
+        "Accuracy",
+    ]
     print_table("The paper's shapes, generated", header, rows)
 
 

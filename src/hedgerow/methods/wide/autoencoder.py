@@ -214,10 +214,11 @@ class _Examples:
             self._cells = inputs.of(sample)
         present, self._labels = np.unique(labels, return_inverse=True)
         shares = np.bincount(self._labels, weights) / (self.n_rows if weights is None else weights.sum())
-        # Centred, or the first steps would go to learning the biases.
-        self._class_targets = (sqrt(label_weight * len(inputs)) * (np.eye(len(present)) - shares)).astype(
-            np.float32
-        )
+        emphasis = sqrt(label_weight * len(inputs))
+        # Neither a common factor nor a shift moves the minimum. These bring both kinds of target within
+        # reach of a few hundred steps.
+        self._scale = 1 / sqrt(max(emphasis, 1))
+        self._class_targets = (emphasis * (np.eye(len(present)) - shares)).astype(np.float32)
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Dense inputs, targets and weights."""
@@ -225,9 +226,9 @@ class _Examples:
         if not isinstance(cells, np.ndarray):
             cells = (cells.toarray() + self._inputs.at_zero).astype(np.float32)
         weights = None if self._weights is None else self._weights[rows] / self._weights[rows].max()
-        return cells, np.hstack([cells, self._class_targets[self._labels[rows]]]), weights
+        return cells, self._scale * np.hstack([cells, self._class_targets[self._labels[rows]]]), weights
 
     def objective(self, perceptron: Any, rows: np.ndarray) -> float:
         cells, targets, weights = self.batch(rows)
         errors = np.square(perceptron.predict(cells) - targets).sum(axis=1, dtype=np.float64)
-        return float(np.average(errors, weights=weights)) / len(self._inputs)
+        return float(np.average(errors, weights=weights)) / self._scale**2 / len(self._inputs)
