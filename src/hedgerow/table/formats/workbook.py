@@ -22,10 +22,10 @@ from hedgerow.table.kinds import as_text
 from hedgerow.table.limits import MAX_SHEET_CELLS, refuse_over
 from hedgerow.table.names import find_names, folded, listed
 
-_LAST_ROW = 1 << 20
-_FAR_CELL = re.compile(rb' r="(?:[A-Z]{3}|[A-Z]*\d{6})')  # nearer ones cannot reach the limit
-_ROW = re.compile(rb' r="[A-Z]*(\d{1,30})')
-_COLUMN = re.compile(rb' r="([A-Z]{1,8})')
+_LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
+_FAR_CELL = re.compile(rb' r="(?:[A-Za-z]{3}|[A-Za-z]*\d{6})')  # nearer ones cannot reach the limit
+_ROW = re.compile(rb' r="[A-Za-z]*(\d{1,30})')
+_COLUMN = re.compile(rb' r="([A-Za-z]{1,8})')
 
 
 class Workbook(Part):
@@ -81,8 +81,8 @@ class Workbook(Part):
                             n_rows = max(n_rows, *map(int, set(_ROW.findall(text))), 1)
                         letters = set(_COLUMN.findall(text)) if n_rows else ()
                         n_columns = max(n_columns, *map(_column_number, letters), 1)
-                if n_rows > _LAST_ROW:
-                    raise self.file.damaged(f"a sheet has a row {n_rows:,}")
+                if n_rows > _LAST_ROW or n_columns > _LAST_COLUMN:
+                    raise self.file.damaged("a cell lies outside its sheet")
                 advice = "Delete any stray cell far from the table, or save the table as CSV."
                 refuse_over(
                     MAX_SHEET_CELLS, n_rows * n_columns, f"A sheet of {self.file.label}", "cells", advice
@@ -129,7 +129,7 @@ class Workbook(Part):
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
 def _load(book: Any, name: str, kind: str) -> pa.RecordBatch:

@@ -36,7 +36,9 @@ _STRING, _NUMERIC_TYPES = pa.string(), (pa.float64(), pa.int64())
 
 def looks_like_value(cell: str) -> bool:
     """Whether a cell is a number, date, time or boolean, and so not the name of a column."""
-    is_number = numbers.looks_like_number(cell) and (" " in cell or not (cell[0].isdigit() and cell[-1].isalpha()))
+    is_number = numbers.looks_like_number(cell) and (
+        " " in cell or not (cell[0].isdigit() and cell[-1].isalpha())
+    )
     return is_number or dates.looks_like_date(cell) or dates.looks_like_time(cell) or cell.lower() in _TRUTHS
 
 
