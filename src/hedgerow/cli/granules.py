@@ -37,14 +37,11 @@ def granules(model_file: Model, as_json: AsJson = False) -> None:
         return
     for lost, weight in fallbacks.items():
         members = [granule for granule in listed if granule.lost == lost]
-        voters = (
-            f"{counted(len(members), 'member')}, and a forest of weight {weight:g}" if members else "a forest"
-        )
-        print(
-            f"\nFor rows that lack {printable(_joined(lost))}: {voters}."
-            if lost
-            else f"The model has {voters}."
-        )
+        heading = f"\nFor rows that lack {printable(_joined(lost))}:" if lost else "The model has"
+        if lost and not members:
+            print(heading, "another forest.")
+        else:
+            print(heading, f"{counted(len(members), 'member')}, and a forest of weight {weight:g}.")
         if members:
             header = ["Rows", "Own rows", "Accuracy", "Entropy", "Weight", "Missing"]
             print_table(header, map(_line, members), ">>>>><")

@@ -248,6 +248,15 @@ def test_a_lost_column_costs_no_more_than_never_having_had_it(model):
     assert default(n_spares=0).fit(X, y).score(X_test, y_test) < without - 0.08
 
 
+def test_a_few_gaps_in_training_cost_a_column_its_spare_only_if_they_tell_the_class():
+    X, y = sensors()
+    model = default().fit(X.assign(main=X.main.mask(X.index < 8)), y)
+    assert ("main",) in model.spares_
+    assert not np.isnan(model.members_proba(X.dropna().assign(main=np.nan))).any()
+    telling = X.assign(main=X.main.mask((y == "high") & (X.index < 40)))
+    assert ("main",) not in default().fit(telling, y).spares_
+
+
 def test_spares_leave_other_rows_alone_and_named_columns_may_be_absent(tmp_path):
     X, y = sensors()
     save(default(may_go_missing=X.columns[:2]).fit(X, y), tmp_path / "model")

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,12 +15,19 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
 from hedgerow.methods.forest import CLASS_WEIGHT, COUNT
 from hedgerow.methods.granules.encoding import columns_from_state
-from hedgerow.methods.granules.ensemble import Ensemble, route
+from hedgerow.methods.granules.ensemble import Ensemble, answering, route
 from hedgerow.methods.granules.entropy import positions_of
 from hedgerow.methods.granules.forests import NO_COLUMNS, Grove, Shape, subseed
 from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
 from hedgerow.methods.granules.passes import Learning, Passes
-from hedgerow.methods.granules.plan import Job, Weighing, empty_row_proba, fit_ensemble, spare_sets
+from hedgerow.methods.granules.plan import (
+    Job,
+    Weighing,
+    empty_row_proba,
+    fit_ensemble,
+    needs_spare,
+    spare_sets,
+)
 from hedgerow.methods.granules.statistics import some
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.runtime.threads import spans, thread_count
@@ -140,10 +148,9 @@ class GranuleClassifier(TableClassifier):
         sets = spare_sets([column for column in named if column in passes.in_use])
         jobs += [Job(lost, -(-self.max_members // len(sets)), self.n_estimators) for lost in sets]
         if self.n_spares:
-            # Where training had gaps, the forest has learnt what they mean, and a spare would hide that.
-            ranked = pilot.columns_by_importance(data.schema.n_columns, setup_seed)
-            complete = ranked[~np.isin(ranked, [*passes.gap_columns, *named])]
-            jobs += [Job(np.array([column]), 0, few_trees) for column in complete[: self.n_spares]]
+            ranked = pilot.columns_by_importance(data.schema.n_columns, setup_seed).tolist()
+            exposed = (column for column in ranked if column not in named and needs_spare(passes, column))
+            jobs += [Job(np.array([column]), 0, few_trees) for column in islice(exposed, self.n_spares)]
         weighing = self._weighing()
         self.ensembles_ = [
             fit_ensemble(passes, job, weighing, subseed(seed, number)) for number, job in enumerate(jobs)
@@ -233,10 +240,10 @@ class GranuleClassifier(TableClassifier):
             batch, answers = self._batch(values, span), proba[span]
             gaps = Gaps.of(batch, columns_with_gaps(batch, self.columns_in_use_))
             chosen = route(self.ensembles_, gaps)
-            for index in np.flatnonzero(np.bincount(chosen)):
+            for index in np.flatnonzero(np.bincount(chosen)).tolist():
                 rows = np.flatnonzero(chosen == index)
                 answers[rows] = ask(
-                    self.ensembles_[index], some(batch, rows), gaps.take(rows), hard, n_threads
+                    answering(self.ensembles_, index), some(batch, rows), gaps.take(rows), hard, n_threads
                 )
             if not members_only:
                 answers[gaps.hold_all(self.columns_in_use_)] = self.empty_row_proba_

@@ -1,6 +1,6 @@
 """A fitted ensemble, and how its members vote."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -131,3 +131,9 @@ def route(ensembles: list[Ensemble], gaps: Gaps) -> np.ndarray:
     for index in sorted(range(1, len(ensembles)), key=lambda index: (len(ensembles[index].lost), -index)):
         chosen[gaps.hold_all(ensembles[index].lost)] = index
     return chosen
+
+
+def answering(ensembles: list[Ensemble], index: int) -> Ensemble:
+    """What answers the rows routed to `index`. A spare without members only replaces the main fallback."""
+    chosen = ensembles[index]
+    return chosen if chosen.members else replace(ensembles[0], fallback=chosen.fallback)

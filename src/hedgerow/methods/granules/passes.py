@@ -69,12 +69,11 @@ class Passes:
         """The rows' gaps, as the bits of a `Gaps` over `gap_columns`."""
         return RowCounts.of(self._gaps.bits[self._counts])
 
-    def class_weights(self, only_empty_rows: bool) -> np.ndarray:
-        """Each class's weight, in rows of the mean weight."""
-        weights = self._row_weights / self._row_weights[self._counts].mean()
-        if only_empty_rows:
-            weights = weights * self._gaps.hold_all(self.in_use)
-        return np.bincount(self.data.labels, weights, self.n_classes)
+    def class_weights(self, lacking: np.ndarray) -> np.ndarray:
+        """Each class's weight, in rows of the mean weight, among the rows that lack all the given columns."""
+        rows = np.flatnonzero(self._gaps.hold_all(lacking))
+        weights = np.bincount(self.data.labels[rows], self._row_weights[rows], self.n_classes)
+        return weights / self._row_weights[self._counts].mean()
 
     def entropies(
         self, column_sets: list[np.ndarray], radius: float, complete_rows_only: bool, seed: int

@@ -5,13 +5,16 @@ from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc, rel_entr
 
 from hedgerow.methods.granules.ensemble import Ensemble, Member, Votes
-from hedgerow.methods.granules.forests import subseed
+from hedgerow.methods.granules.forests import NO_COLUMNS, subseed
 from hedgerow.methods.granules.gaps import choose_granules
 from hedgerow.methods.granules.passes import Passes
 
 _MAX_COMBINATIONS = 8
+_FEW_GAPS = 30
+_SIGNIFICANCE = 0.01
 _FALLBACK_STREAM, _ENTROPY_STREAM = -2, -3
 
 
@@ -42,6 +45,19 @@ def spare_sets(named: list[int]) -> list[np.ndarray]:
     if len(named) > 1:
         sets.append(tuple(named))
     return [np.sort(columns).astype(np.int64) for columns in sets]
+
+
+def needs_spare(passes: Passes, column: int) -> bool:
+    """Whether training has taught the fallback nothing about gaps in `column`, which a spare would hide.
+
+    That is so if the gaps are few, and a G-test finds nothing special in the classes of their rows.
+    """
+    found = passes.class_weights(lacking=np.array([column]))
+    if not found.any():
+        return True
+    shares = _class_shares(passes)
+    statistic = max(0, 2 * rel_entr(found, found.sum() * shares).sum())
+    return found.sum() < _FEW_GAPS and chdtrc(np.count_nonzero(shares) - 1, statistic) > _SIGNIFICANCE
 
 
 def fit_ensemble(passes: Passes, job: Job, weighing: Weighing, seed: int) -> Ensemble:
@@ -78,6 +94,10 @@ def _fit_members(passes: Passes, job: Job, weighing: Weighing, seed: int) -> tup
 
 def empty_row_proba(passes: Passes) -> np.ndarray:
     """The classes' shares among the wholly empty training rows, with their shares in all as one row more."""
-    everywhere = passes.class_weights(only_empty_rows=False)
-    weights = passes.class_weights(only_empty_rows=True) + everywhere / everywhere.sum()
+    weights = passes.class_weights(lacking=passes.in_use) + _class_shares(passes)
+    return weights / weights.sum()
+
+
+def _class_shares(passes: Passes) -> np.ndarray:
+    weights = passes.class_weights(lacking=NO_COLUMNS)
     return weights / weights.sum()
