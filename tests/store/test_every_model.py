@@ -139,8 +139,10 @@ def test_a_wrong_field_under_a_right_checksum_is_refused_or_harmless(model, path
     """Kernels trust what was loaded. CI also runs this with their bounds checked."""
     state, X, rng = unpack(model_file.read_arrays(path)), pa.table(mixed_table[0][:300]), random.Random(0)
     possible = list(changes(state, rng))
+    # A model of many members takes long to load, and its members are alike.
+    n_changes = min(N_CHANGES // (5 if len(pack(state)) > 100 else 1), len(possible))
     outcomes = {"refused": 0, "answered": 0}
-    for change in rng.sample(possible, min(N_CHANGES, len(possible))):
+    for change in rng.sample(possible, n_changes):
         arrays = pack(with_change(state, *change))
         monkeypatch.setattr(model_file, "read_arrays", lambda _, arrays=arrays: arrays)
         try:
