@@ -132,3 +132,11 @@ def test_with_few_features_drawn_only_nodes_that_nothing_can_split_are_leaves(ta
 def test_a_tree_as_deep_as_it_has_rows_needs_no_recursion():
     x = np.arange(200.0)
     assert_best_everywhere(visit_nodes(x[:, None], x.astype(int) % 2, bootstrap=False))
+
+
+def test_growing_from_blocks_gives_the_same_trees(monkeypatch):
+    data = TrainingSet.of(*mixed_table(20_000, 3, seed=5), None, 1)
+    bag, growth = make_bag(data.labels, 3, None, 20_000), Growth(2, lambda key: data.binned.varying)
+    plain = grow_forest(data.binned, bag, growth, range(3), 0, 1)
+    monkeypatch.setattr("hedgerow.engine.blocks._CACHED_ROWS", 100)
+    assert np.array_equal(grow_forest(data.binned, bag, growth, range(3), 0, 1).nodes, plain.nodes)

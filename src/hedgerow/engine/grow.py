@@ -7,6 +7,7 @@ import numpy as np
 from numba import int64, uint8, uint64
 
 from hedgerow.engine.bagging import Sample
+from hedgerow.engine.blocks import copy_to_block
 from hedgerow.engine.counts import row_of, weight_of
 from hedgerow.engine.draws import Draws
 from hedgerow.engine.nodes import LINK_SHIFT, goes_right, make_leaf, make_node
@@ -20,7 +21,7 @@ _MAX_OPEN = 40
 """The smaller child is grown first, so fewer nodes wait than the row count has bits."""
 
 OPEN_NODE = np.dtype(
-    [(name, np.int64) for name in ("index", "start", "stop", "n_classes", "depth", "n_spent", "key")]
+    [(name, np.int64) for name in ("index", "start", "stop", "n_classes", "depth", "tier", "n_spent", "key")]
 )
 
 
@@ -63,7 +64,7 @@ def plant(frontier: Frontier, scratch: Scratch, sample: Sample, key: int, spent:
     scratch.spent[: len(spent)] = spent
     scratch.is_spent[scratch.spent[: len(spent)]] = True
     n_classes = len(sample.labels)
-    frontier.nodes[0] = (0, 0, len(sample.entries), n_classes, 0, len(spent), key)
+    frontier.nodes[0] = (0, 0, len(sample.entries), n_classes, 0, 0, len(spent), key)
     frontier.labels[0, :n_classes] = sample.labels
     frontier.sizes[0, :n_classes] = sample.sizes
     frontier.weights[0, :n_classes] = sample.weights
@@ -71,7 +72,7 @@ def plant(frontier: Frontier, scratch: Scratch, sample: Sample, key: int, spent:
 
 @kernel
 def grow(
-    codes: Codes,
+    tiers: tuple[Codes, ...],
     rare: Rare | None,
     entries: np.ndarray,
     spare: np.ndarray,
@@ -85,12 +86,15 @@ def grow(
 ) -> int:
     """Fill `nodes` and `tallies` from the root in `frontier`, and return how many nodes there are.
 
+    `tiers` is the table and its blocks, and a node's entries number the rows of its tier.
     Returns 0 if `nodes` was too short, or another thread set `stop[0]`.
     """
     stack = frontier.stack
     for place in range(len(stack)):
         stack[place] = place
     n_open, n_nodes, n_tallies, n_spent = 1, 1, 0, frontier.nodes[0].n_spent
+    codes, tier = tiers[0], 0
+    block_rows = len(tiers[1].by_row), len(tiers[2].by_row)
     while n_open:
         slot = uint64(stack[uint64(n_open - 1)])
         node = frontier.nodes[slot]
@@ -104,6 +108,11 @@ def grow(
                 while n_spent > node.n_spent:
                     n_spent -= 1
                     scratch.is_spent[uint64(scratch.spent[uint64(n_spent)])] = False
+                if tier != node.tier:
+                    codes, tier = tiers[node.tier], node.tier
+                if rare is None and tier + 1 < len(tiers) and len(rows) <= block_rows[tier]:
+                    copy_to_block(codes, rows, tiers[tier + 1])
+                    codes, tier = tiers[tier + 1], tier + 1
                 sizes = frontier.sizes[slot, :n_classes]
                 feature, merit, side, n_spent = find_split(
                     codes, rows, sizes, totals, perfect_gain, draws, node.key, scratch, n_spent
@@ -131,6 +140,7 @@ def grow(
         node.index, right.index = n_nodes, n_nodes + 1
         node.stop, right.start, right.stop = start + n_left, start + n_left, node.stop
         node.depth = right.depth = node.depth + 1
+        node.tier = right.tier = tier
         node.n_spent = right.n_spent = n_spent
         node.key, right.key = mix(node.key, 0), mix(node.key, 1)
         left_first = 2 * n_left < len(rows)

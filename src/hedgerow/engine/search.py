@@ -14,7 +14,7 @@ from hedgerow.table.bins import N_CODES
 
 _PAIRS_PER_CLASS = 2000
 """Comparing all pairs of rows beats histograms while there are at most this many pairs for each class."""
-_SCATTERED = 16
+SCATTERED = 16
 """A node with under one in this many of the table's rows reads them from the row-major copy."""
 
 
@@ -65,7 +65,7 @@ def column_of(codes: Codes, feature: int, n_rows: int) -> np.ndarray:
     """A feature's codes, from the copy that a node of `n_rows` reads fastest."""
     if feature >= len(codes.by_feature):
         return codes.ranks[uint64(min(feature - len(codes.by_feature), len(codes.ranks) - 1))]
-    if n_rows * _SCATTERED < len(codes.by_row):
+    if n_rows * SCATTERED < len(codes.by_row):
         return codes.by_row[:, uint64(feature)]
     return codes.by_feature[uint64(feature)]
 

@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from hedgerow.engine.bagging import Bag, RowDrawer, Sample
+from hedgerow.engine.blocks import with_blocks
 from hedgerow.engine.draws import Draws
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.grow import Limits, grow, new_frontier, plant
@@ -94,10 +95,12 @@ class Grower:
     def __init__(self, table: BinnedTable, bag: Bag, growth: Growth, stop: np.ndarray) -> None:
         self._table, self._drawer, self._growth, self._stop = table, RowDrawer(bag), growth, stop
         self._n_classes = len(bag.class_starts) - 1
-        self._row_ranks = np.empty((len(table.levels) or 1, table.n_rows), np.uint8)
+        self._row_ranks = np.empty(
+            (len(table.levels) + bool(table.sparse.n_features), table.n_rows), np.uint8
+        )
         self._rare = new_rare(table, self._n_classes) if table.sparse.n_features else None
         trends = np.zeros(table.bins.n_features, np.int8) if growth.trends is None else growth.trends
-        self._codes = Codes(
+        codes = Codes(
             table.by_feature,
             table.by_row,
             self._row_ranks,
@@ -106,6 +109,7 @@ class Grower:
             trends,
             growth.random_cuts,
         )
+        self._tiers = with_blocks(codes)
         self._spare, self._tallies = np.empty((2, len(bag.rows) + 1), np.int64)
         self._nodes = np.empty(min(2 * len(bag.rows), MAX_NODES), np.int64)
         self._swaps = np.empty(table.bins.n_features, np.int32)
@@ -131,7 +135,7 @@ class Grower:
         key: int,
         spent: Sequence[int] = (),
     ) -> Tree:
-        """The subtree of a node that holds `sample` and has the key `key`. It reorders the entries."""
+        """The subtree of a node that holds `sample` and has the key `key`. It spends the entries."""
         table, growth = self._table, self._growth
         if len(ranks):
             rank_rows(table.levels, table.bins.level_starts, ranks, self._row_ranks)
@@ -141,7 +145,7 @@ class Grower:
             rare, pool, tickets, per_node = share_out(rare, len(table.by_feature), pool, tickets, per_node)
         draws = Draws(pool.astype(np.int32), self._swaps, tickets, min(per_node, len(pool)))
         n_nodes = grow(
-            self._codes,
+            self._tiers,
             rare,
             sample.entries,
             self._spare,
