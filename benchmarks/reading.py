@@ -82,7 +82,7 @@ def row(options: argparse.Namespace) -> None:
     model = ForestClassifier(random_state=0).fit(table, table["count0"] > 50_000)
     one = table.head(1)
     frames = {"pandas": one.to_pandas(), "Polars": one, "Arrow": pa.table(one), "dict": one.to_dicts()}
-    model.predict_proba(one)
+    model.predict_proba(one)  # compiles, if nothing has yet
     rows = ([name, duration(timed(partial(model.predict_proba, X), 1)[0])] for name, X in frames.items())
     print_table("`predict_proba` on one row of 14 mixed columns, 150 trees", ["Input", "Time"], rows)
 

@@ -6,7 +6,7 @@ import pytest
 from hedgerow import read_table
 from hedgerow.errors import HedgerowError
 from hedgerow.table import assembling
-from hedgerow.table.inputs import as_table
+from hedgerow.table.inputs import MatrixTable, as_table
 from hedgerow.table.reading import Source
 from hedgerow.table.schema import Schema
 
@@ -80,3 +80,13 @@ def test_batches_are_read_only_a_little_ahead(learn, write, small_batches):
 def test_a_table_from_read_table_carries_its_spellings_into_a_model(write, read):
     schema = Schema.learn(as_table(read_table(write("a;b\n1,5;x\n"))))
     assert read("a;b\n1,500;x\n", schema=schema)["a"] == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("first", "cell", "is_matrix"), [("size", "7", True), ("id", "7", False), ("size", str(2**60), False)]
+)
+def test_a_wide_file_of_plain_numbers_is_one_matrix(train, numbers_of, first, cell, is_matrix):
+    names = [first, *(f"gene{number}" for number in range(1_000)), "y"]
+    X = train(f"{','.join(names)}\n{cell},{'0.1,' * 1_000}a\n{int(cell) + 1},{',' * 1_000}b\n").X
+    assert (isinstance(X, MatrixTable), X.names) == (is_matrix, names[:-1])
+    np.testing.assert_array_equal(numbers_of(X)[:, 1:], [[0.1] * 1_000, [np.nan] * 1_000])

@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import HedgerowError
 from hedgerow.table.frames import plain_column
 from hedgerow.table.gathering import TYPED, Column, Gathering, evidence_of
-from hedgerow.table.inputs import SPELLING_KEY, ArrowTable
-from hedgerow.table.kinds import Kind
+from hedgerow.table.inputs import SPELLING_KEY, ArrowTable, MatrixTable, Table
+from hedgerow.table.kinds import EXACT_INTEGERS, Kind, to_numpy
 from hedgerow.table.schema import FEW_LEVELS, MIN_LEVEL_ROWS
+from hedgerow.table.survey import is_named_like_id
 from hedgerow.table.text import levels
 from hedgerow.table.text.dates import narrowest_time
 from hedgerow.table.text.parsed import CATEGORY
 from hedgerow.table.text.remarks import shortened
 from hedgerow.table.text.spelling import PLAIN, Spelling, Styles, to_note
 
+_FEWEST_COLUMNS_OF_A_MATRIX = 1000
 _MOST_SHARED_LEVELS = 1 << 16
 _FEWEST_ROWS_IN_PLACE = 2048
 """Batches of numbers this long are read where they lie. Shorter ones are joined, for fewer reads."""
@@ -41,7 +44,7 @@ class Assembly:
             )
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
-    def spooled_table(self, columns: Sequence[Column], kept_rows: pa.Array) -> ArrowTable:
+    def spooled_table(self, columns: Sequence[Column], kept_rows: pa.Array) -> Table:
         """A table that maps the spool, if that has gone to disk."""
         batches = self._gathering.batches
         may_stay = self._spool.is_used and not kept_rows.false_count
@@ -60,7 +63,10 @@ class Assembly:
         arrays, release = self._spool.mapped(stored)
         pa.default_memory_pool().release_unused()
         notes = [to_note(self._spelling(column)) for column in columns]
-        return ArrowTable(arrays, [column.name for column in columns], notes, release=release)
+        names = [column.name for column in columns]
+        if not release and not any(notes) and (matrix := _wide_matrix(arrays, names)) is not None:
+            return MatrixTable(matrix, names)
+        return ArrowTable(arrays, names, notes, release=release)
 
     def whole(self, column: Column) -> pa.Array:
         return self._joined(column, self._pieces(column))
@@ -115,6 +121,20 @@ class Assembly:
             style = "" if (style, separator) == (".", PLAIN.separator) else style  # goes without saying
         width = 0 if first.part.has_header else len(first.names)
         return Spelling(style, separator, form.unit, tuple(self._options.missing), width)
+
+
+def _wide_matrix(arrays: list[pa.Array], names: list[str]) -> np.ndarray | None:
+    """Many columns of plain numbers as one matrix, which spares each later fit its work per column."""
+    if len(arrays) < _FEWEST_COLUMNS_OF_A_MATRIX or not all(_is_number(array.type) for array in arrays):
+        return None
+    columns = list(map(to_numpy, arrays))
+    for array, cells, name in zip(arrays, columns, names, strict=True):
+        # Identifiers and very large integers need their type.
+        if pa.types.is_integer(array.type) and (
+            is_named_like_id(name) or (abs(cells) >= EXACT_INTEGERS).any()
+        ):
+            return None
+    return np.array(columns, np.result_type(np.float32, *{cells.dtype for cells in columns})).T
 
 
 def _is_number(arrow_type: pa.DataType) -> bool:

@@ -1,9 +1,11 @@
 """Going through the files of a table batch by batch, parsing on every core with few batches in memory."""
 
+import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,7 @@ _PARTS: dict[str, type[Part]] = {
     "jsonl": JsonLines,
     "npy": NumpyFile,
 }
+_FEWEST_ROWS_IN_PARALLEL = 2048
 _MOST_THREADS = 8  # each holds a block, and Python's share of the work allows no more
 
 
@@ -92,6 +95,8 @@ def walk(files: Iterator[tuple[Opened, Work]], warn: bool = True) -> Iterator[Ba
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="hedgerow")
     waiting: deque[Future[tuple[Batch, Sequence[str]]]] = deque()
 
+    turn = threading.Lock()
+
     def finish(n_left: int) -> Iterator[Batch]:
         while len(waiting) > n_left:
             batch, notes = waiting.popleft().result()
@@ -103,17 +108,21 @@ def walk(files: Iterator[tuple[Opened, Work]], warn: bool = True) -> Iterator[Ba
     try:
         for file, work in files:
             for make_cells in file.part.batches():
-                waiting.append(pool.submit(_run, file, make_cells, work))
+                waiting.append(pool.submit(_run, file, make_cells, work, turn))
                 yield from finish(n_threads)
         yield from finish(0)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _run(file: Opened, make_cells: Callable[[], Cells], work: Work) -> tuple[Batch, Sequence[str]]:
+def _run(
+    file: Opened, make_cells: Callable[[], Cells], work: Work, turn: threading.Lock
+) -> tuple[Batch, Sequence[str]]:
     columns, rows, notes = make_cells()
     constants = [pa.repeat(value, len(rows)) for value in file.constants.values()]
-    return Batch(file, rows, work([*columns, *constants]) if len(rows) else None), notes
+    # Work on short columns is mostly Python's, at which threads only hinder each other.
+    with turn if len(rows) < _FEWEST_ROWS_IN_PARALLEL else nullcontext():
+        return Batch(file, rows, work([*columns, *constants]) if len(rows) else None), notes
 
 
 def no_rows(label: str) -> HedgerowError:
