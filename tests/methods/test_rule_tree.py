@@ -217,6 +217,12 @@ def test_gaps_and_close_or_extreme_values_are_told_apart(column):
     assert RuleTreeClassifier().fit(X, y).score(X, y) == 1
 
 
+def test_a_rare_class_in_the_tail_is_found():
+    X = np.random.default_rng(0).lognormal(size=(100_000, 1))
+    y = X[:, 0] > np.sort(X[:, 0])[-51]
+    assert RuleTreeClassifier().fit(X, y).predict(X[y]).mean() >= 0.9
+
+
 def test_a_level_new_to_a_fork_follows_its_heaviest_branch():
     X = pd.DataFrame({"colour": ["red"] * 10 + ["green"] * 30 + ["blue"] * 10 + ["pink"]})
     model = RuleTreeClassifier().fit(X, X.colour.str[0])

@@ -74,7 +74,7 @@ class Outline:
         if is_leaf[node]:
             return []
         rest = among = self.all_codes(feature) if feature not in branch.tests else branch.tests[feature].codes
-        ways = []
+        ways: list[tuple[int, int]] = []
         while not ways or self._continues[node]:
             left = ((2 << spans[node]) - 1) << lows[node]
             ways.append((node + links[node], rest & left))

@@ -21,7 +21,7 @@ from hedgerow.table.schema import Schema
 from hedgerow.table.values import SparseValues, Values
 
 _CELLS_PER_TASK = 1 << 20
-_LEEWAY = 1 / 3
+_LEEWAY = 1 / 8
 """How far an edge may move into a bin of several values."""
 _CLOCK_STEPS = (float(SECONDS_PER_DAY), 3600.0, 60.0)
 _NOT_A_TIME = -1

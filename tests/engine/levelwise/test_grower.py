@@ -19,7 +19,9 @@ def grown(counts, growth=UNPRUNED, n_threads=1):
 @pytest.mark.parametrize("seed", range(18))
 def test_any_division_of_the_rows_gives_the_same_tree(new_case, assert_same_trees, seed):
     case = new_case(seed, n_rows=(500, 2500)[seed % 2])
-    growth = RuleGrowth(criterion=seed % 5 == 0, boundary_points=seed % 4 == 0) if seed >= 9 else UNPRUNED
+    growth = (
+        RuleGrowth(criterion=int(seed % 5 == 0), boundary_points=seed % 4 == 0) if seed >= 9 else UNPRUNED
+    )
     whole = grown(case.counts(), growth)
     assert len(whole[0].nodes) > 9
     assert_same_trees(grown(case.counts(case.shards()), growth), whole)

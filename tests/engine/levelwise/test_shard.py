@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from hedgerow.engine.bagging import RowDrawer
 from hedgerow.engine.levelwise.forests import Tops
@@ -7,6 +8,7 @@ from hedgerow.engine.levelwise.requests import request_from_state
 from hedgerow.engine.levelwise.shard import Shard
 from hedgerow.engine.training import Growth
 from hedgerow.engine.tree import fields_of
+from hedgerow.methods.base import TrainingSet
 from hedgerow.store.packing import pack, unpack
 
 
@@ -46,6 +48,20 @@ def test_answers_are_the_counts_whatever_was_asked_before(fit):
         np.testing.assert_array_equal(
             shard.answer(requests[number]), counted_row_by_row(case, requests[number])
         )
+
+
+def test_a_sparse_table_answers_as_its_dense_form_does(new_case, recording):
+    case = new_case(0)
+    X = case.rng.integers(-2, 3, (3000, 100)) * (case.rng.random((3000, 100)) < np.linspace(0.2, 0.01, 100))
+    case.data = TrainingSet.of(sparse.csr_array(X), X[:, 80:].sum(axis=1) > 0, None, 1)
+    table, bag = case.data.binned, case.bag(3000)
+    assert table.sparse.n_features > 20
+    repeated = np.array([0, 90, 90, 90, 99, 99], np.int32)
+    source = recording(Shard(table.spread_out(), bag))
+    Tops(case.counts(source), Growth(6, lambda key: table.varying, repeated, max_depth=6), range(2), 0, 1)
+    shard = Shard(table, bag)
+    for request in source.requests:
+        np.testing.assert_array_equal(shard.answer(request), source.source.answer(request))
 
 
 def test_requests_cross_a_wire_to_a_shard_with_no_memory(fit):

@@ -39,7 +39,7 @@ class Subtree(NamedTuple):
         entries = entries[np.argsort(labels[rows_of(entries)], kind="stable")]
         classes, starts, sizes = np.unique(labels[rows_of(entries)], return_index=True, return_counts=True)
         sample = Sample(entries, classes, sizes, np.add.reduceat(entries >> 32, starts))
-        return grower.grow_from(sample, self.ranks, self.pool, self.limits, self.key, self.spent)
+        return grower.grow_from(sample, self.ranks, self.pool, self.limits, self.key, self.spent.tolist())
 
 
 class Tops:

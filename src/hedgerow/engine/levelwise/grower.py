@@ -74,6 +74,7 @@ class _Grower:
         self.n_threads, self.park_at, self.widths = n_threads, park_at, widths_of(counts.bins)
         self.parked = [sapling.roots[:0]]
         self.before: Batch | None = None
+        self.buffers = [np.empty(0, np.int32)] * 2
         self.waiting = sapling.roots.compress(self._wanted(sapling.roots))
 
     def run(self) -> np.ndarray:
@@ -157,7 +158,7 @@ class _Grower:
         batch = Batch(
             nodes,
             slots,
-            tables=np.empty(slots.starts[-1] + WIDTH, np.int32),
+            tables=self._free_tables(slots.starts[-1] + WIDTH),
             weights=tallies & LOWER_HALF,
             is_partial=np.zeros(len(nodes), np.bool_),
             is_scored=nodes["role"] != HELPER,
@@ -165,6 +166,13 @@ class _Grower:
         )
         parent_slots = varying.take(picks, mode="clip") if len(varying) else picks
         return batch, parent_slots, np.cumsum(is_counted[:n_taken])[order]
+
+    def _free_tables(self, size: int) -> np.ndarray:
+        """Two buffers take turns, since the first touch of new memory costs more than filling it."""
+        self.buffers.reverse()
+        if len(self.buffers[0]) < size:
+            self.buffers[0] = np.empty(2 * size, np.int32)
+        return self.buffers[0][:size]
 
     def _count(self, batch: Batch) -> None:
         """Fill the counted nodes' tables. A node too wide for the budget takes several requests."""
