@@ -13,6 +13,7 @@ SETTINGS = {
     "all features": {"features_per_node": 99},
     "entropy": {"criterion": ENTROPY, "features_per_node": 6},
     "limits": {"max_depth": 7, "min_rows_leaf": 4, "min_rows_split": 15, "min_decrease": 0.001},
+    "random cuts": {"random_cuts": True, "min_rows_leaf": 2},
     "cut back": {"max_leaves": 20, "ccp_alpha": 0.002},
     "tickets": {"tickets": np.array([0, 0, 2, 5, 5, 5, 5, 6, 6, 11], np.int32), "features_per_node": 6},
     "subspaces": {"subspace": lambda key: np.random.default_rng(abs(key)).permutation(12)[:6]},
@@ -35,6 +36,16 @@ def test_trees_from_shards_equal_the_depth_first_ones(new_case, assert_same_tree
     tops = Tops(case.counts(case.shards(n_draws)), growth, TREES, SEED, 1)
     assert tops.subtrees == []
     assert_same_trees(tops.trees(), depth_first(case, growth, n_draws))
+
+
+@pytest.mark.parametrize("features_per_node", [2, 99])
+def test_monotonic_trees_equal_the_depth_first_ones(new_case, assert_same_trees, features_per_node):
+    case = new_case(0, n_classes=2)
+    trends = np.zeros(case.data.binned.bins.n_features, np.int8)
+    trends[:7] = [1, 1, -1, 1, 0, -1, 1]
+    growth = growth_of(case, {"trends": trends, "features_per_node": features_per_node})
+    tops = Tops(case.counts(case.shards(600)), growth, TREES, SEED, 1)
+    assert_same_trees(tops.trees(), depth_first(case, growth, 600))
 
 
 def test_a_table_so_small_that_trees_draw_no_row(new_case, assert_same_trees):

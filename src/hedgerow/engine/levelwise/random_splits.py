@@ -11,8 +11,9 @@ from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, to
 from hedgerow.engine.levelwise.branching import LEAF, TRY_AGAIN
 from hedgerow.engine.levelwise.grower import Chooser, Lists
 from hedgerow.engine.levelwise.sapling import Sapling
-from hedgerow.engine.scores import NO_CUT, best_split, cut_of, gain_bits, gain_of
+from hedgerow.engine.scores import BEST, NO_CUT, best_split, cut_of, gain_bits, gain_of
 from hedgerow.engine.training import Growth
+from hedgerow.runtime.hashing import fraction, mix
 from hedgerow.runtime.kernel import inline, inline_view, kernel
 from hedgerow.table.bins import starts_of
 
@@ -40,17 +41,30 @@ class Spent(NamedTuple):
     """For each feature, whether it is in the list of the node at hand."""
 
 
+class _Scoring(NamedTuple):
+    criterion: int
+    min_side: np.ndarray
+    """For each tree."""
+    random_cuts: bool
+    trends: np.ndarray
+
+
 class RandomSplits(Chooser):
     """Each node takes the best cut of the features that it draws."""
 
-    candidate = np.dtype([("merit", np.int32), ("side", np.int32)])
+    candidate = np.dtype([("merit", np.int32), ("side", np.int32), ("is_spent", np.bool_)])
 
     def __init__(self, sapling: Sapling, growth: Growth, pools: list[np.ndarray], n_features: int) -> None:
         totals = zip(sapling.n_rows.tolist(), sapling.roots["weight"].tolist(), strict=True)
         self.limits: list[Limits] = [growth.limits(n_rows, weight) for n_rows, weight in totals]
-        self.max_depth, self._criterion = self.limits[0].max_depth, growth.criterion
+        self.max_depth = self.limits[0].max_depth
         self.min_split = np.array([limits.min_split for limits in self.limits])
-        self._min_side = np.array([limits.min_side for limits in self.limits])
+        self._scoring = _Scoring(
+            growth.criterion,
+            np.array([limits.min_side for limits in self.limits]),
+            bool(growth.random_cuts),
+            np.zeros(n_features, np.int8) if growth.trends is None else growth.trends,
+        )
         self._min_gain = np.array([limits.min_gain for limits in self.limits])
         self._n_classes, self._slot_of = sapling.n_classes, np.full(n_features, _UNKNOWN)
         self._spent, self._n_spent = Spent(np.zeros((1, 2), np.int64), np.zeros(n_features, np.bool_)), 1
@@ -79,7 +93,7 @@ class RandomSplits(Chooser):
         return Lists(lists.starts, lists.features[: lists.starts[-1]]), np.arange(len(nodes))
 
     def score(self, batch: Batch, first: int, end: int, candidates: np.ndarray) -> None:
-        _score(batch, first, end, self._min_side, self._criterion, new_sums(self._n_classes), candidates)
+        _score(batch, first, end, self._scoring, new_sums(self._n_classes), candidates)
 
     def choose(self, batch: Batch, candidates: np.ndarray, choices: np.ndarray) -> None:
         if (n_needed := self._n_spent + len(candidates) + BATCH * len(choices)) > len(self._spent.links):
@@ -133,24 +147,20 @@ def _draw_features(pools: Pools, spent: Spent, nodes: np.ndarray, n_wanted: np.n
 
 
 @kernel
-def _score(
-    batch: Batch,
-    first: int,
-    end: int,
-    min_side: np.ndarray,
-    criterion: int,
-    sums: Sums,
-    candidates: np.ndarray,
-) -> None:
+def _score(batch: Batch, first: int, end: int, scoring: _Scoring, sums: Sums, candidates: np.ndarray) -> None:
     for slot in range(first, end):
-        candidate = candidates[slot]
-        candidate.merit = NO_CUT
+        candidate, feature = candidates[slot], batch.slots.features[slot]
+        candidate.merit, trend = NO_CUT, scoring.trends[feature]
         n_classes = read_slot(batch, slot, sums)
         if n_classes:
-            tree = batch.nodes[batch.slots.owners[slot]].tree
-            totals = totals_of(sums, n_classes, weigh(sums, n_classes), min_side[tree], criterion)
-            width = width_of(batch.slots, slot)
-            candidate.merit, candidate.side = best_split(sums.left, sums.codes, width, True, totals)
+            node, width = batch.nodes[batch.slots.owners[slot]], width_of(batch.slots, slot)
+            weight, min_side = weigh(sums, n_classes), scoring.min_side[node.tree]
+            totals = totals_of(sums, n_classes, weight, min_side, scoring.criterion)
+            chance = fraction(mix(~node.key, feature)) if scoring.random_cuts else BEST
+            candidate.merit, candidate.side = best_split(
+                sums.left, sums.codes, width, True, totals, trend, chance
+            )
+        candidate.is_spent = candidate.merit == NO_CUT and trend == 0  # a trend may yet hold further down
 
 
 @kernel
@@ -197,7 +207,7 @@ def _search(search: _Search, draws: Draws, key: int, head: int, free: int) -> tu
             best = TRY_AGAIN
             break
         n_tried += 1
-        if slot != _UNKNOWN and search.candidates[slot].merit == NO_CUT:
+        if slot != _UNKNOWN and search.candidates[slot].is_spent:
             links[free, 0], links[free, 1] = feature, head
             head, free = free, free + 1
         elif slot != _UNKNOWN and gain_bits(search.candidates[slot].merit) > gain_bits(merit):
