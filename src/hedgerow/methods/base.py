@@ -14,6 +14,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.parameters import parameters_from_state, parameters_to_state
 from hedgerow.runtime.state import State
 from hedgerow.runtime.threads import thread_count
+from hedgerow.scoring.drift import Departure, GapTally, departures
 from hedgerow.table.binned import BinnedTable, bin_table
 from hedgerow.table.inputs import as_table
 from hedgerow.table.labels import classes_from_state, classes_to_state, encode_labels
@@ -57,6 +58,12 @@ class TrainingSet:
     @cached_property
     def binned(self) -> BinnedTable:
         return bin_table(self.schema, self.values, self.weights, self.n_threads)
+
+    @cached_property
+    def gaps(self) -> GapTally:
+        if self.values.sparse is not None:
+            return GapTally.of(self.schema, self.values)
+        return GapTally.of_codes(self.binned)
 
     def weighted_by_class(self, class_weight: Any) -> np.ndarray | None:
         """The rows' weights times their classes' weights, given as in scikit-learn."""
@@ -163,6 +170,32 @@ class TableEstimator(BaseEstimator, ABC):
 
 
 class TableClassifier(ClassifierMixin, TableEstimator):
+    training_gaps_: GapTally
+
+    def fit_prepared(self, data: TrainingSet) -> Self:
+        super().fit_prepared(data)
+        self.training_gaps_ = data.gaps
+        return self
+
+    def _adopt(self, schema: Schema, classes: np.ndarray) -> None:
+        super()._adopt(schema, classes)
+        self.training_gaps_ = GapTally()
+
+    def to_state(self) -> State:
+        return super().to_state() | {"training_gaps": self.training_gaps_.to_state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        model = super().from_state(state)
+        model.training_gaps_ = GapTally.from_state(state["training_gaps"], model.n_features_in_)
+        return model
+
+    def drift(self, X: Any) -> list[Departure]:
+        """The columns of `X` whose share of missing or unseen values departs sharply from training."""
+        self._require_fitted()
+        seen = X if isinstance(X, GapTally) else GapTally.of(self.schema_, self.schema_.values(X))
+        return departures(self.schema_, self.training_gaps_, seen)
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each of `classes_`. Columns are matched by name."""
         self._require_fitted()
