@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from safetensors import safe_open
 
-from hedgerow import ForestClassifier, save
+from hedgerow import ForestClassifier, load, read_table, save
 
 
 def read_document(path):
@@ -64,3 +65,12 @@ def test_a_reader_written_from_the_manual_gives_the_same_answers(mixed_table, tm
     state = read_document(tmp_path / "model")["state"]
     found = [probabilities_of(row, state) for row in X[:60].to_dict("records")]
     np.testing.assert_allclose(found, model.predict_proba(X[:60]), atol=1e-8)
+
+
+def test_a_file_of_format_1_still_gives_its_recorded_answers():
+    """The model was fitted on the example table. A later format gets a file of its own beside this one."""
+    recorded = pd.read_csv(Path(__file__).with_name("format-1.csv"))
+    model = load(Path(__file__).with_name("format-1.hedgerow"))
+    rows = read_table(Path(__file__).parents[2] / "examples" / "loans.csv")[: len(recorded)]
+    assert model.predict(rows).tolist() == recorded.pop("prediction").tolist()
+    np.testing.assert_allclose(model.predict_proba(rows), recorded, atol=1e-6)
