@@ -148,7 +148,7 @@ def paper(options: argparse.Namespace) -> None:
     def row(name: str) -> list[str]:
         model = "median" if name == "random forest" else name
         found = [
-            100 * scores(model, trials(table, n_folds, (5, 2)), options.keep).accuracy for table in tables
+            100 * scores(model, trials(table, n_folds, (5, 1)), options.keep).accuracy for table in tables
         ]
         # Repeats reuse the same rows, so the error is that of one round of folds.
         means, errors = np.transpose([(folds.mean(), folds.std() / n_folds**0.5) for folds in found])
@@ -168,7 +168,7 @@ def paper(options: argparse.Namespace) -> None:
             [f"{table}, {name}", f"{found.kappa:.3f}", *members_part(found)]
             for table in tables
             for name in ("default", "published")
-            for found in [scores(name, trials(table, n_folds, (5, 2)), options.keep).mean()]
+            for found in [scores(name, trials(table, n_folds, (5, 1)), options.keep).mean()]
         ),
     )
 
