@@ -3,7 +3,7 @@
     python -m benchmarks.wide                       # everything
     python -m benchmarks.wide kappa --tables madelon colon --models default scikit-learn
 
-Every forest has 150 trees and all the cores. Every fitted step, selection included, is inside the training
+Forests have 150 trees and all the cores. Every fitted step, selection included, is inside the training
 fold and inside the time.
 """
 
@@ -31,10 +31,10 @@ REFERENCE = "scikit-learn"
 _MOST_ROWS = 15_000
 
 
-def reference(random_state: int) -> Any:
+def reference(random_state: int, n_estimators: int = 150) -> Any:
     from sklearn.ensemble import RandomForestClassifier
 
-    return RandomForestClassifier(150, n_jobs=-1, random_state=random_state)
+    return RandomForestClassifier(n_estimators, n_jobs=-1, random_state=random_state)
 
 
 MODELS: dict[str, Callable[..., Any]] = {
@@ -56,7 +56,7 @@ class Result:
     kappa: float
 
 
-def run(model: str, split: Split, seed: int = 0, budget: float = 0.0) -> Result:
+def run(model: str, split: Split, seed: int = 0, budget: float = 0.0, n_trees: int = 150) -> Result:
     from sklearn.metrics import cohen_kappa_score
 
     if model == REFERENCE and not scipy.sparse.issparse(split.X_train):
@@ -64,7 +64,9 @@ def run(model: str, split: Split, seed: int = 0, budget: float = 0.0) -> Result:
 
     def fit_once() -> tuple[Any, float]:
         start = time.process_time()
-        return MODELS[model](random_state=seed).fit(split.X_train, split.y_train), time.process_time() - start
+        return MODELS[model](n_estimators=n_trees, random_state=seed).fit(
+            split.X_train, split.y_train
+        ), time.process_time() - start
 
     fit, (fitted, processor) = timed(fit_once, budget)
     predict, answers = timed(lambda: fitted.predict(split.X_test), budget / 10)
@@ -76,7 +78,7 @@ def run(model: str, split: Split, seed: int = 0, budget: float = 0.0) -> Result:
 def warm_up(model: str, is_sparse: bool = False) -> None:
     """Load the compiled code, so that no measurement pays for that."""
     X, y = wide_tables.url_shape(300, 5_000) if is_sparse else wide_tables.deepfakes_shape(100, 600)
-    run(model, Split(X, y, X, y))
+    run(model, Split(X, y, X, y), n_trees=2)
 
 
 def folds(table: Labelled, repeats: int) -> Iterator[Split]:
@@ -140,7 +142,9 @@ def race(title: str, split: Split, options: argparse.Namespace) -> None:
     results = {}
     for model in options.models:
         warm_up(model, scipy.sparse.issparse(split.X_train))
-        results[model] = run(model, split, budget=3)
+        results[model] = run(
+            model, split, budget=2, n_trees=options.peer_trees if model == REFERENCE else 150
+        )
     rows = (
         [
             model,
@@ -160,7 +164,7 @@ def race(title: str, split: Split, options: argparse.Namespace) -> None:
         f"Predicting {len(split.y_test):,} rows",
         "Accuracy",
     ]
-    print_table(f"{title}, {split.shape}", header, rows)
+    print_table(f"{title}, {split.shape}; {REFERENCE} with {options.peer_trees} trees", header, rows)
 
 
 def speed(options: argparse.Namespace) -> None:
@@ -252,6 +256,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", help="only the tables of these names")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--repeats", type=int, default=5, help="of cross-validation (default: 5)")
+    parser.add_argument("--peer-trees", type=int, default=150, help="for speed and url (default: 150)")
     parser.add_argument("--share", type=float, default=1.0, help="of the huge shapes' rows (default: 1)")
     measure.run_sections(parser, SECTIONS, packages=["scikit-learn"])
 
