@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hedgerow.errors import HedgerowError as HedgerowError
+    from hedgerow.methods.auto.classifier import AutoClassifier as AutoClassifier
     from hedgerow.methods.discretizer import BoundaryDiscretizer as BoundaryDiscretizer
     from hedgerow.methods.forest import ForestClassifier as ForestClassifier
     from hedgerow.methods.granules.classifier import GranuleClassifier as GranuleClassifier
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from hedgerow.methods.wide.autoencoder import StackedAutoencoder as StackedAutoencoder
     from hedgerow.methods.wide.classifier import WideForestClassifier as WideForestClassifier
     from hedgerow.methods.wide.selector import GainRatioSelector as GainRatioSelector
+    from hedgerow.report.explainer import Explainer as Explainer
+    from hedgerow.report.importance import permutation_importance as permutation_importance
     from hedgerow.report.rules import Rules as Rules
     from hedgerow.store.model_file import load as load
     from hedgerow.store.model_file import save as save
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `hedgerow --help` imports neither Numba nor scikit-learn.
 _MODULES = {
+    "AutoClassifier": "methods.auto.classifier",
     "BoundaryDiscretizer": "methods.discretizer",
     "ForestClassifier": "methods.forest",
     "GranuleClassifier": "methods.granules.classifier",
@@ -30,6 +34,8 @@ _MODULES = {
     "StackedAutoencoder": "methods.wide.autoencoder",
     "WideForestClassifier": "methods.wide.classifier",
     "load": "store.model_file",
+    "Explainer": "report.explainer",
+    "permutation_importance": "report.importance",
     "read_table": "table.reading",
     "save": "store.model_file",
     "tolerance_entropy": "methods.granules.entropy",

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from hedgerow import ForestClassifier
+from hedgerow import AutoClassifier, ForestClassifier, HedgerowError
 from hedgerow.scoring import validation
-from hedgerow.scoring.validation import validate
+from hedgerow.scoring.validation import Rows, Separation, validate
+from hedgerow.table.inputs import as_table
 
 FOREST = ForestClassifier(n_estimators=20, random_state=0)
 
@@ -61,3 +62,52 @@ def test_a_much_repeated_row_has_its_true_weight_in_the_scores():
     y = X[:, 0] > 0.5
     found = validate(FOREST, X, y, seed=0)
     assert (found.repeated_rows, found.scores.baseline_accuracy) == (7_999, y.mean())
+
+
+def passing_moods(n_rows=3_000):
+    """Column 0 is the day, and the day alone decides the class: nothing carries over to other days."""
+    rng = np.random.default_rng(0)
+    days = rng.integers(150, size=n_rows)
+    return np.column_stack([days, rng.random(n_rows)]), rng.integers(2, size=150)[days], days
+
+
+@pytest.mark.parametrize("model", [FOREST, AutoClassifier(20, random_state=0)], ids=["forest", "auto"])
+def test_what_holds_only_within_a_day_is_no_skill_on_other_days(model):
+    X, y, days = passing_moods()
+    early, late = days < 100, days >= 100
+    assert validate(model, X, y, 0).scores.auc > 0.85
+    found = [
+        validate(model, X, y, 0, Separation(time="x0")),
+        validate(model, X, y, 0, Separation(groups=days)),
+        validate(model, X[early], y[early], 0, Separation(valid=Rows(as_table(X[late]), y[late]))),
+    ]
+    assert [each.split for each in found] == ["time", "group", "file"]
+    assert all(each.scores.auc < 0.62 for each in found)
+    assert found[2].scores.rows == late.sum()
+
+
+def test_validation_rows_that_repeat_training_rows_are_not_scored():
+    X, y = noise(600)
+    found = validate(FOREST, X[:400], y[:400], 0, Separation(valid=Rows(as_table(X), y)))
+    assert (found.scores.rows, found.repeated_rows) == (200, 400)
+    with pytest.raises(HedgerowError, match="repeats a row"):
+        validate(FOREST, X, y, 0, Separation(valid=Rows(as_table(X), y)))
+
+
+def test_no_row_is_scored_by_a_model_that_it_helped_to_choose(monkeypatch):
+    X, y = noise(400)
+    steering, scored, fit = [], [], AutoClassifier.fit
+
+    def watched_fit(model, X, y, X_val):
+        steering.append(set(X_val.matrix[:, 0]))
+        return fit(model, X, y)
+
+    monkeypatch.setattr(
+        AutoClassifier, "fit", lambda model, X, y, X_val, y_val: watched_fit(model, X, y, X_val)
+    )
+    separation = Separation(valid=Rows(as_table(X[200:]), y[200:]))
+    validate(
+        AutoClassifier(5), X[:200], y[:200], 0, separation, lambda _, X, y: scored.append(set(X.matrix[:, 0]))
+    )
+    assert steering == scored[::-1]
+    assert (scored[0] & scored[1], scored[0] | scored[1]) == (set(), set(X[200:, 0]))

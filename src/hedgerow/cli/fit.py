@@ -1,12 +1,14 @@
 """`hedgerow fit`."""
 
-import time
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from time import perf_counter
 from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
-from hedgerow.cli import summary
+from hedgerow.cli import decisions, separation, summary
 from hedgerow.cli.methods import Method, new_estimator
 from hedgerow.cli.options import AsJson, Data, Drop, Seed, Target, reads_tables
 from hedgerow.cli.terminal import progress_bar
@@ -28,7 +30,7 @@ def fit(
             "--output", "-o", metavar="MODEL", help="The model file. Default: DATA's name with .hedgerow."
         ),
     ] = None,
-    method: Annotated[Method, Option(help="The kind of model.")] = Method["forest"],
+    method: Annotated[Method, Option(help="The kind of model.")] = Method["auto"],
     published: Annotated[bool, Option("--published", help="Use the settings of the method's paper.")] = False,
     trees: Annotated[
         int | None, Option(metavar="N", min=1, max=100_000, help="The number of trees. Default: 150.")
@@ -42,35 +44,60 @@ def fit(
             help="A column that may be empty or absent at prediction, for --method granules. Repeatable.",
         ),
     ] = None,
+    valid: separation.Valid = None,
+    time: separation.Time = None,
+    group: separation.Group = None,
+    metric: decisions.Metric = None,
+    time_budget: decisions.TimeBudget = None,
+    threshold: decisions.Threshold = None,
+    costs: decisions.Costs = None,
+    increasing: decisions.Increasing = None,
+    decreasing: decisions.Decreasing = None,
+    positive: decisions.Positive = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model, score it on unseen rows and save it."""
-    started = time.perf_counter()
+    started = perf_counter()
     output = output or _model_path(data[0])
     if output == Path("-"):
         raise BadParameter("a model is written to a file, not to standard output.", param_hint="--output")
+    options = {
+        "--trees": trees,
+        "--may-go-missing": may_go_missing,
+        "--metric": metric,
+        "--time-budget": time_budget and time_budget / 2,  # the scored copies get the other half
+        **decisions.decision_options(threshold, costs, increasing, decreasing),
+    }
     with progress_bar("Reading"):
         from hedgerow.scoring.validation import validate
         from hedgerow.store.model_file import save
         from hedgerow.table.formats.files import format_by_name
+        from hedgerow.table.labels import encode_labels
         from hedgerow.table.reading import Source
 
-        model = new_estimator(method, published, seed, {"--trees": trees, "--may-go-missing": may_go_missing})
+        model = new_estimator(method, published, seed, options)
 
-    with Source(data, reading) as source:
-        check_destination(output, source.paths)
+    with ExitStack() as stack:
+        source, *valid_source = (
+            stack.enter_context(Source(paths, reading)) for paths in (data, valid) if paths
+        )
+        check_destination(output, [path for each in (source, *valid_source) for path in each.paths])
         if output.exists() and format_by_name(output):
             raise HedgerowError(f"Will not write a model over the table {output}. End its name in .hedgerow.")
         with progress_bar("Reading"):
-            rows = source.training_set(target, drop or ())
+            rows, apart = separation.separate(source, source.training_set(target, drop or ()), time, group)
+            classes = encode_labels(rows.y)[0]
+            if valid_source:
+                apart = replace(apart, valid=separation.validation_rows(valid_source[0], rows, classes))
+        decisions.match_labels(model, positive, classes)
         # Scoring comes first, so that its models and the final one are never in memory together.
         with progress_bar("Scoring"):
-            validation = validate(model, rows.X, rows.y, seed)
+            validation = validate(model, rows.X, rows.y, seed, apart)
         with progress_bar("Fitting"):
-            model.fit(rows.X, rows.y)
+            apart.fit(model, rows.X, rows.y)
     with progress_bar("Saving"):
         save(model, output, target=rows.target)
-    fitted = summary.Fit(method, model, rows, validation, output, time.perf_counter() - started)
+    fitted = summary.Fit(method, model, rows, validation, output, perf_counter() - started)
     if as_json:
         summary.print_json(summary.fit_fields(fitted))
     else:

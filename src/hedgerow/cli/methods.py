@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hedgerow.methods.base import TableClassifier
 
 METHODS = {
+    "auto": "AutoClassifier",
     "forest": "ForestClassifier",
     "wide": "WideForestClassifier",
     "granules": "GranuleClassifier",
@@ -18,7 +19,16 @@ METHODS = {
 }
 Method = StrEnum("Method", list(METHODS))  # type: ignore[misc]
 
-_PARAMETERS = {"--trees": "n_estimators", "--may-go-missing": "may_go_missing"}
+_PARAMETERS = {
+    "--trees": "n_estimators",
+    "--may-go-missing": "may_go_missing",
+    "--metric": "metric",
+    "--time-budget": "time_budget",
+    "--threshold": "threshold",
+    "--cost": "costs",
+    "--increasing": "monotonic_cst",
+    "--decreasing": "monotonic_cst",
+}
 
 
 def new_estimator(method: str, published: bool, seed: int, options: dict[str, object]) -> "TableClassifier":

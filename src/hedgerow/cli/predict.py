@@ -1,18 +1,22 @@
 """`hedgerow predict` and `hedgerow evaluate`."""
 
 import sys
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from hedgerow.cli import summary
 from hedgerow.cli.options import AsJson, Data, Model, reads_tables
 from hedgerow.cli.terminal import counted, printable, progress_bar
-from hedgerow.errors import HedgerowError
+from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.store.atomic import check_destination
 
 if TYPE_CHECKING:
+    from hedgerow.methods.base import TableClassifier
+    from hedgerow.scoring.drift import Departure
     from hedgerow.table.options import ReadOptions
 
 
@@ -44,10 +48,29 @@ def predict(
         with Source(data, reading) as source:
             if output:
                 check_destination(output, [model_file, *source.paths])
-            batches = source.batches_keeping(model.schema_, keep or ())
+            batches = _watched(model, source.batches_keeping(model.schema_, keep or ()))
             n_rows = write_predictions(model, batches, output or sys.stdout.buffer)
     if output:
         print(f"Wrote {counted(n_rows, 'prediction')} to {printable(output)}.", file=sys.stderr)
+
+
+def _watched(model: "TableClassifier", batches: Iterator[Any]) -> Iterator[Any]:
+    """The batches as the model sees them, with a warning after the last if their gaps have drifted."""
+    from hedgerow.scoring.drift import GapTally
+
+    gaps = GapTally()
+    for table, kept in batches:
+        values = model.schema_.values(table)
+        gaps += GapTally.of(model.schema_, values)
+        yield values, kept
+    _warn_of(model.drift(gaps))
+
+
+def _warn_of(departures: "list[Departure]") -> None:
+    from hedgerow.scoring.drift import drift_warning
+
+    if departures:
+        warnings.warn(drift_warning(departures), HedgerowWarning, stacklevel=2)
 
 
 @reads_tables
@@ -58,10 +81,13 @@ def evaluate(
     target: Annotated[
         str | None, Option(metavar="COLUMN", help="The column of true labels. Default: as in training.")
     ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also score the rows of each value of this column.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled rows."""
-    from hedgerow.scoring.validation import evaluate_batches
+    from hedgerow.scoring.evaluation import evaluate_batches
     from hedgerow.store.model_file import read_classifier
     from hedgerow.table.reading import Source
 
@@ -71,10 +97,11 @@ def evaluate(
         if target is None:
             raise HedgerowError(f"{model_file} does not record the column of labels. Name it with --target.")
         with Source(data, reading) as source:
-            batches = source.labelled_batches(model.schema_, target, model.classes_)
-            scores, n_unlabelled = evaluate_batches(model, batches)
+            found = evaluate_batches(
+                model, source.labelled_batches(model.schema_, target, model.classes_, by)
+            )
+    _warn_of(model.drift(found.gaps))
     if as_json:
-        summary.print_json({**summary.score_fields(scores), "unlabelled_rows": n_unlabelled})
+        summary.print_json(summary.evaluation_fields(found))
     else:
-        print(f"Scores on {counted(scores.rows, 'row')}.{summary.unlabelled_note(n_unlabelled)}")
-        summary.print_scores(scores)
+        summary.print_evaluation(found, by)

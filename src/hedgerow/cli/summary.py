@@ -10,6 +10,7 @@ from hedgerow.cli.terminal import counted, print_table, printable
 
 if TYPE_CHECKING:
     from hedgerow.methods.base import TableClassifier
+    from hedgerow.scoring.evaluation import Evaluation
     from hedgerow.scoring.metrics import Scores
     from hedgerow.scoring.validation import Validation
     from hedgerow.table.reading import Labelled
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 40
 _MOST_JSON_COLUMNS = 10_000
+_SCORED = {
+    "random": ("unseen row", "of the others"),
+    "time": ("later row", "earlier rows"),
+    "group": ("row", "rows of other groups"),
+    "file": ("validation row", "training rows"),
+}
 
 
 @dataclass(frozen=True)
@@ -76,18 +83,51 @@ def print_fit(fit: Fit) -> None:
     if validation is None:
         print("\nNo scores: there are too few different rows to fit on some and score on others.")
     else:
-        models = "a model" if validation.folds == 1 else f"{validation.folds} models, each"
-        print(
-            f"\nScores on {counted(validation.scores.rows, 'unseen row')}, by {models} fitted on "
-            f"{'' if validation.folds == 1 else 'up to '}{validation.fitted_rows:,} of the others."
-        )
-        if validation.repeated_rows:
-            repeats = counted(validation.repeated_rows, "repeat")
-            print(f"Rows that are alike in every column used stayed on one side ({repeats}).")
-        print_scores(validation.scores)
+        _print_validation(validation)
     size = fit.path.stat().st_size
     shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
     print(f"\nSaved {printable(fit.path)} ({shown}), fitted on all rows. Took {fit.seconds:,.1f} s.")
+
+
+def _print_validation(validation: "Validation") -> None:
+    scored, fitted = _SCORED[validation.split]
+    models = "a model" if validation.folds == 1 else f"{validation.folds} models, each"
+    print(
+        f"\nScores on {counted(validation.scores.rows, scored)}, by {models} fitted on "
+        f"{'' if validation.folds == 1 else 'up to '}{validation.fitted_rows:,} {fitted}."
+    )
+    if validation.repeated_rows:
+        fate = "stayed on one side" if validation.split == "random" else "to a row fitted on were not scored"
+        repeats = counted(validation.repeated_rows, "repeat")
+        print(f"Rows that are alike in every column used {fate} ({repeats}).")
+    print_scores(validation.scores)
+
+
+def evaluation_fields(found: "Evaluation") -> dict[str, Any]:
+    segments = [{"value": value, **score_fields(scores)} for value, scores in found.segments]
+    whole = {**score_fields(found.scores), "unlabelled_rows": found.n_unlabelled}
+    return whole | {"segments": segments} if segments else whole
+
+
+def print_evaluation(found: "Evaluation", by: str | None) -> None:
+    print(f"Scores on {counted(found.scores.rows, 'row')}.{unlabelled_note(found.n_unlabelled)}")
+    print_scores(found.scores)
+    if by is None:
+        return
+    segments = found.segments
+    if len(segments) > _MOST_LINES:
+        segments = sorted(segments, key=lambda segment: -segment.scores.rows)[:_MOST_LINES]
+    lines = (
+        [
+            "(missing)" if value is None else value,
+            f"{own.rows:,}",
+            *map(_figure, (own.accuracy, own.baseline_accuracy, own.kappa, own.auc, own.log_loss)),
+        ]
+        for value, own in segments
+    )
+    print_table([by, "Rows", "Accuracy", "Baseline", "Kappa", "AUC", "Log loss"], lines, "<>>>>>>")
+    if len(segments) < len(found.segments):
+        print(f"  These are the largest of {len(found.segments):,} segments. --json lists them all.")
 
 
 def _notes(model: "TableClassifier") -> list[str]:

@@ -1,7 +1,7 @@
 """What all of Hedgerow's estimators share: taking a table as it is, and being stored."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -65,23 +65,47 @@ class TrainingSet:
             return GapTally.of(self.schema, self.values)
         return GapTally.of_codes(self.binned)
 
-    def weighted_by_class(self, class_weight: Any) -> np.ndarray | None:
-        """The rows' weights times their classes' weights, given as in scikit-learn."""
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        """The given rows. Those of a dense table keep their bins."""
+        weights = None if self.weights is None else self.weights[rows]
+        part = replace(
+            self, values=self.values.take(rows), labels=self.labels[rows], weights=weights, kept=None
+        )
+        if self.values.sparse is None:
+            table = self.binned
+            by_feature, levels = table.by_feature.take(rows, axis=1), table.levels.take(rows, axis=1)
+            vars(part)["binned"] = replace(table, by_feature=by_feature, levels=levels)
+        return part
+
+    def without(self, column: int) -> "TrainingSet":
+        """The same rows, on which no tree will test `column`."""
+        part = replace(self)
+        vars(part)["binned"] = self.binned.select(np.flatnonzero(self.binned.bins.columns != column))
+        return part
+
+    def class_weights(self, class_weight: Any, name: str = "class_weight") -> np.ndarray:
+        """Each class's weight, given as in scikit-learn."""
         if class_weight is None:
-            return self.weights
+            return np.ones(len(self.classes))
         if isinstance(class_weight, str):
             totals = np.bincount(self.labels, self.weights, len(self.classes))
-            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-        else:
-            names = self.classes.tolist()
-            if not set(names) <= set(class_weight) and (
-                unknown := [key for key in class_weight if key not in names]
-            ):
-                raise HedgerowError(
-                    f"class_weight names {unknown[0]!r}, which is not a class. The classes are {names}."
-                )
-            factors = np.array([class_weight.get(name, 1) for name in names], np.float64)
-        weights = factors[self.labels] * (1 if self.weights is None else self.weights)
+            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+        names = self.classes.tolist()
+        if not set(names) <= set(class_weight) and (
+            unknown := [key for key in class_weight if key not in names]
+        ):
+            raise HedgerowError(
+                f"{name} names {unknown[0]!r}, which is not a class. The classes are {names}."
+            )
+        return np.array([class_weight.get(label, 1) for label in names], np.float64)
+
+    def weighted_by_class(self, class_weight: Any) -> np.ndarray | None:
+        """The rows' weights times their classes' weights."""
+        if class_weight is None:
+            return self.weights
+        weights = self.class_weights(class_weight)[self.labels] * (
+            1 if self.weights is None else self.weights
+        )
         return _checked_weights(weights, len(weights), "class_weight")
 
 

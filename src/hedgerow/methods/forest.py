@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from hedgerow.engine.bagging import Bag, make_bag
+from hedgerow.engine.bagging import Bag, WeightTotals, make_bag
+from hedgerow.engine.forest import Forest
 from hedgerow.engine.importance import impurity_importances
 from hedgerow.engine.prediction import out_of_bag_proba, predict_proba
 from hedgerow.engine.scores import ENTROPY, GINI
@@ -107,20 +108,29 @@ class ForestClassifier(TableClassifier):
             raise HedgerowError(
                 "oob_score and max_samples need the bootstrap. Set bootstrap=True, or leave them out."
             )
-        n_rows, seed = len(data.labels), seed_of(self.random_state)
-        n_draws = rows_of_share(self.max_samples or 1.0, n_rows) if self.bootstrap else None
-        bag = make_bag(data.labels, len(data.classes), data.weighted_by_class(self.class_weight), n_draws)
-        table = data.binned
-        growth = self.growth(n_rows, table.varying)
-        if self.monotonic_cst is not None:
-            trends = column_trends(self.monotonic_cst, data.schema, len(data.classes))[table.bins.columns]
-            growth = replace(growth, trends=trends if trends.any() else None)
-        forest = grow_forest(table, bag, growth, range(self.n_estimators), seed, data.n_threads)
-        self.forest_ = forest.trimmed()
+        bag, seed = self.bag(data), seed_of(self.random_state)
+        self.forest_ = self.grow(data, bag, range(self.n_estimators), seed).trimmed()
         self.__dict__.pop("oob_score_", None)
         self.__dict__.pop("oob_decision_function_", None)
         if self.oob_score:
             self._score_out_of_bag(data, bag, seed)
+
+    def bag(self, data: TrainingSet, rows: np.ndarray | None = None) -> Bag:
+        """What the trees draw from. With `rows`, those alone, each drawn as it is among the others."""
+        n_rows, weights = len(data.labels), data.weighted_by_class(self.class_weight)
+        n_draws = rows_of_share(self.max_samples or 1.0, n_rows) if self.bootstrap else None
+        if rows is None:
+            return make_bag(data.labels, len(data.classes), weights, n_draws)
+        own, totals = None if weights is None else weights[rows], WeightTotals.of(weights, n_rows)
+        return make_bag(data.labels[rows], len(data.classes), own, n_draws, rows, totals)
+
+    def grow(self, data: TrainingSet, bag: Bag, trees: range, seed: int) -> Forest:
+        table = data.binned
+        growth = self.growth(len(data.labels), table.varying)
+        if self.monotonic_cst is not None:
+            trends = column_trends(self.monotonic_cst, data.schema, len(data.classes))[table.bins.columns]
+            growth = replace(growth, trends=trends if trends.any() else None)
+        return grow_forest(table, bag, growth, trees, seed, data.n_threads)
 
     def growth(self, n_rows: int, features: np.ndarray) -> Growth:
         """The engine's settings for a table of `n_rows` in which `features` vary."""

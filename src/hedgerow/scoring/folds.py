@@ -26,11 +26,23 @@ def copies(values: Values, features: np.ndarray) -> np.ndarray:
     not copies of one record, and each gets a number of its own.
     """
     hashes = _hash_rows(values, features)
+    return np.arange(values.n_rows) if _is_crowded(values, features, hashes) else hashes
+
+
+def repeats_of(known: Values, values: Values, features: np.ndarray) -> np.ndarray:
+    """A mask of the rows of `values` that are copies of a `known` row."""
+    hashes = _hash_rows(known, features)
+    if _is_crowded(known, features, hashes):
+        return np.zeros(values.n_rows, np.bool_)
+    return np.isin(_hash_rows(values, features), hashes)
+
+
+def _is_crowded(values: Values, features: np.ndarray, hashes: np.ndarray) -> bool:
     most_possible = values.n_rows / _CROWDED
     distinct = np.unique(hashes, return_index=True)[1]
-    if len(distinct) <= most_possible and _combine_in_at_most(values.take(distinct), features, most_possible):
-        return np.arange(values.n_rows)
-    return hashes
+    return len(distinct) <= most_possible and _combine_in_at_most(
+        values.take(distinct), features, most_possible
+    )
 
 
 def _combine_in_at_most(values: Values, features: np.ndarray, limit: float) -> bool:

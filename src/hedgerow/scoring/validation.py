@@ -5,30 +5,85 @@ cheaper, but duplicate rows and any supervised step before the trees flatter the
 """
 
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from hedgerow.errors import HedgerowError, HedgerowWarning
-from hedgerow.scoring.folds import copies, deal
-from hedgerow.scoring.metrics import Scores, score
+from hedgerow.scoring.evaluation import outcomes_of, score_parts
+from hedgerow.scoring.folds import copies, deal, repeats_of
+from hedgerow.scoring.metrics import Scores
+from hedgerow.scoring.splits import (
+    N_FOLDS,
+    Fold,
+    dealt_folds,
+    forward_folds,
+    group_numbers,
+    some_of,
+    times_in,
+)
 from hedgerow.table.inputs import Table, as_table
 from hedgerow.table.labels import codes_among, encode_labels
 from hedgerow.table.schema import Schema
 
-N_FOLDS = 5
 ENOUGH_ROWS = 2_000
 ENOUGH_CLASS_ROWS = 50
+_ENOUGH_GROUPS = 200
 _HEAVY_SHARE = 0.02
 # A big table is sampled, so that scoring costs a fraction of the fit.
 _MOST_CELLS = 20_000_000
 _ROW_BOUNDS = 50_000, 250_000
 
-Outcomes = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""True codes, predicted codes and probabilities."""
+
+class Rows(NamedTuple):
+    X: Table
+    y: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.X.take(rows), self.y[rows])
+
+
+@dataclass(frozen=True)
+class Separation:
+    """What sets the rows that a model will meet apart from those of training. By default, nothing."""
+
+    time: str | None = None
+    """The column by which they come later."""
+    groups: np.ndarray | None = None
+    """Each training row's group; they will be of other groups."""
+    valid: Rows | None = None
+    """Some such rows."""
+
+    @property
+    def is_none(self) -> bool:
+        return self.valid is None and self.time is None and self.groups is None
+
+    @property
+    def steers_by_valid(self) -> bool:
+        return self.valid is not None and self.time is None and self.groups is None
+
+    def fit(self, estimator: Any, X: Table, y: np.ndarray) -> Any:
+        """Fit `estimator`. One that chooses among models is told what to choose on."""
+        if not _chooses(estimator):
+            return estimator.fit(X, y)
+        if self.valid is not None and self.steers_by_valid:
+            # A class that a sample of the training rows lacks cannot steer a choice among its models.
+            X_val, y_val = self.valid.take(np.flatnonzero(np.isin(self.valid.y, np.unique(y))))
+            return estimator.fit(X, y, X_val=X_val, y_val=y_val)
+        if self.time is not None:
+            estimator.set_params(time=self.time)
+        return estimator.fit(X, y, groups=self.groups)
+
+    def of_rows(self, rows: np.ndarray) -> "Separation":
+        return self if self.groups is None else replace(self, groups=self.groups[rows])
+
+
+def _chooses(estimator: Any) -> bool:
+    return bool(has_fit_parameter(estimator, "X_val"))
 
 
 @dataclass(frozen=True)
@@ -38,33 +93,139 @@ class Validation:
     fitted_rows: int
     """The most rows that one of the scored copies was fitted on."""
     repeated_rows: int
-    """The rows that repeat an earlier one, and were kept on its side."""
+    """Rows that repeat another. A random split kept them on its side, and any other left them unscored."""
+    split: str = "random"
+    """Or "time", "group" or "file"."""
 
 
-def validate(estimator: Any, X: Any, y: Any, seed: int) -> Validation | None:
-    """Fit and score copies of `estimator`. None if there are too few rows to keep some apart."""
-    rng = np.random.default_rng(seed)
-    table = as_table(X)
+class _Round(NamedTuple):
+    """One copy's rows."""
+
+    train: np.ndarray
+    test: Rows
+    separation: Separation
+
+
+class _Plan(NamedTuple):
+    split: str
+    rounds: list[_Round]
+    n_repeats: int
+
+
+def validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    seed: int,
+    separation: Separation | None = None,
+    on_fold: Callable[[Any, Table, np.ndarray], None] | None = None,
+) -> Validation | None:
+    """Fit and score copies of `estimator`. None if there are too few rows to keep some apart at random.
+
+    `on_fold` gets each fitted copy with its unseen rows and their labels. The copies share one time budget.
+    """
+    rng, separation = np.random.default_rng(seed), separation or Separation()
     classes, codes = encode_labels(y)
-    most_rows = int(np.clip(_MOST_CELLS // table.n_columns, *_ROW_BOUNDS))
-    if table.n_rows > most_rows:
-        sample = np.sort(rng.choice(table.n_rows, most_rows, replace=False))
-        table, codes = table.take(sample), codes[sample]
-    parts, fitted_rows = [], 0
+    rows, parts = Rows(as_table(X), classes[codes]), []
     # What these parts of the table would warn of, a fit on the whole says better.
     with warnings.catch_warnings(action="ignore", category=HedgerowWarning):
-        schema = Schema.learn(table)
-        groups = copies(schema.values(table), schema.features)
-        group_sizes = np.unique(groups, return_counts=True)[1]
-        if len(group_sizes) < 2:
-            return None
-        folds = deal(codes, groups, N_FOLDS, rng)
-        for fold in range(_folds_to_score(folds, codes, group_sizes, table.n_columns)):
-            train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            copy = clone(estimator).fit(table.take(train), classes[codes[train]])
-            parts.append(_outcomes(copy, table.take(test), codes[test], classes))
-            fitted_rows = max(fitted_rows, len(train))
-    return Validation(_score_parts(classes, parts), len(parts), fitted_rows, len(groups) - len(group_sizes))
+        if separation.is_none:
+            plan = _at_random(rows, codes, rng)
+        else:
+            plan = _apart(rows, codes, separation, _chooses(estimator), rng)
+        for train, test, own in plan.rounds:
+            copy = clone(estimator)
+            if budget := getattr(copy, "time_budget", None):
+                copy.time_budget = budget / len(plan.rounds)
+            own.fit(copy, *rows.take(train))
+            parts.append(outcomes_of(copy, test.X, codes_among(classes, test.y), classes))
+            if on_fold:
+                on_fold(copy, *test)
+    if not parts:
+        return None
+    fitted_rows = max(len(each.train) for each in plan.rounds)
+    return Validation(score_parts(classes, parts), len(parts), fitted_rows, plan.n_repeats, plan.split)
+
+
+def _most_rows(table: Table) -> int:
+    return int(np.clip(_MOST_CELLS // table.n_columns, *_ROW_BOUNDS))
+
+
+def _at_random(rows: Rows, codes: np.ndarray, rng: np.random.Generator) -> _Plan:
+    sample = some_of(np.arange(len(codes)), _most_rows(rows.X), rng)
+    table, codes = rows.X if len(sample) == len(codes) else rows.X.take(sample), codes[sample]
+    schema = Schema.learn(table)
+    groups = copies(schema.values(table), schema.features)
+    group_sizes = np.unique(groups, return_counts=True)[1]
+    if len(group_sizes) < 2:
+        return _Plan("random", [], 0)
+    folds = deal(codes, groups, N_FOLDS, rng)
+    rounds = [
+        _Round(sample[folds != fold], rows.take(sample[folds == fold]), Separation())
+        for fold in range(_folds_to_score(folds, codes, group_sizes, table.n_columns))
+    ]
+    return _Plan("random", rounds, len(groups) - len(group_sizes))
+
+
+def _apart(
+    rows: Rows, codes: np.ndarray, separation: Separation, chooses: bool, rng: np.random.Generator
+) -> _Plan:
+    """The rounds for a separation, without the rows to score that repeat a row to fit on."""
+    if separation.valid is not None:
+        split, rounds = "file", list(_on_valid(rows, separation.valid, separation, chooses, rng))
+    else:
+        split, folds = _folds_apart(rows.X, codes, separation, rng)
+        most = _most_rows(rows.X) // min(len(folds), 2)
+        sampled = [fold.at_most(most, most // 4, rng) for fold in folds]
+        rounds = [_Round(train, rows.take(test), separation.of_rows(train)) for train, test in sampled]
+    kept, n_repeats = [], 0
+    for each in rounds:
+        known = rows.X.take(each.train)
+        schema = Schema.learn(known)
+        is_repeat = repeats_of(schema.values(known), schema.values(each.test.X), schema.features)
+        n_repeats += int(is_repeat.sum())
+        if not is_repeat.all():
+            kept.append(each._replace(test=each.test.take(np.flatnonzero(~is_repeat))))
+    if not kept:
+        raise HedgerowError(
+            "Every row to score repeats a row to fit on. Give rows that the model has not seen."
+        )
+    return _Plan(split, kept, n_repeats)
+
+
+def _on_valid(
+    rows: Rows, valid: Rows, separation: Separation, chooses: bool, rng: np.random.Generator
+) -> Iterator[_Round]:
+    """If the rows of `valid` steer a choice, each half is scored by a model that the other half steered."""
+    train = some_of(np.arange(len(rows.y)), _most_rows(rows.X), rng)
+    if not (chooses and separation.steers_by_valid):
+        yield _Round(train, valid, separation.of_rows(train))
+        return
+    schema = Schema.learn(valid.X)
+    halves = dealt_folds(encode_labels(valid.y)[1], copies(schema.values(valid.X), schema.features), rng, 2)
+    if not halves:
+        raise HedgerowError("The validation rows are all alike. Give at least two that differ.")
+    for steering, scored in halves:
+        yield _Round(train, valid.take(scored), Separation(valid=valid.take(steering)))
+
+
+def _folds_apart(
+    table: Table, codes: np.ndarray, separation: Separation, rng: np.random.Generator
+) -> tuple[str, list[Fold]]:
+    groups = None if separation.groups is None else group_numbers(separation.groups, table.n_rows)
+    if separation.time is not None:
+        if not (folds := forward_folds(times_in(table, separation.time), groups)):
+            lack = (
+                "holds fewer than two different times"
+                if groups is None
+                else "has no new group at a late time"
+            )
+            raise HedgerowError(f"Column {separation.time!r} {lack}, so there are no later rows to score on.")
+        return "time", folds
+    if groups is None or not (folds := dealt_folds(codes, groups, rng)):
+        raise HedgerowError("All rows are in one group, so there is no unseen group to score on.")
+    is_steady = len(folds[0].test) >= ENOUGH_ROWS and len(np.unique(groups[folds[0].test])) >= _ENOUGH_GROUPS
+    return "group", folds[:1] if is_steady else folds
 
 
 def _folds_to_score(folds: np.ndarray, codes: np.ndarray, group_sizes: np.ndarray, n_columns: int) -> int:
@@ -80,26 +241,3 @@ def _folds_to_score(folds: np.ndarray, codes: np.ndarray, group_sizes: np.ndarra
         if scored.sum() >= ENOUGH_ROWS and (rare_class_scored or another_is_costly):
             return count
     return n_folds
-
-
-def evaluate_batches(model: Any, batches: Iterable[Any]) -> tuple[Scores, int]:
-    """A fitted model's scores on a source's labelled batches, and the number of rows that had no label."""
-    parts, n_unlabelled = [], 0
-    for batch in batches:
-        n_unlabelled += batch.n_unlabelled
-        if len(batch.y):
-            parts.append(_outcomes(model, batch.X, codes_among(model.classes_, batch.y), model.classes_))
-    if not parts:
-        raise HedgerowError("No row has a label, so there is nothing to score. Use `hedgerow predict`.")
-    return _score_parts(model.classes_, parts), n_unlabelled
-
-
-def _outcomes(model: Any, X: Table, truth: np.ndarray, classes: np.ndarray) -> Outcomes:
-    known = model.predict_proba(X)
-    probabilities = np.zeros((len(truth), len(classes)), np.float32)
-    probabilities[:, codes_among(classes, model.classes_)] = known  # a copy may have missed a rare class
-    return truth, codes_among(classes, model.labels_of(known)), probabilities
-
-
-def _score_parts(classes: np.ndarray, parts: list[Outcomes]) -> Scores:
-    return score(classes, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))

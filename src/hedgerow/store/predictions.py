@@ -13,8 +13,9 @@ from hedgerow.methods.base import TableClassifier
 from hedgerow.runtime.threads import spans
 from hedgerow.store.tables import table_writer
 from hedgerow.table.inputs import Table
+from hedgerow.table.values import Values
 
-Batch = tuple[Table, pa.Table | None]
+Batch = tuple[Table | Values, pa.Table | None]
 """Rows to predict, and any columns of the same rows to copy to the output."""
 
 _MOST_PROBABILITIES = 1 << 22

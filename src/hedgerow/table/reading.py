@@ -19,7 +19,7 @@ from hedgerow.table.formats.files import find_files
 from hedgerow.table.formats.part import Expected
 from hedgerow.table.frames import plain_column
 from hedgerow.table.gathering import Column, Gathering
-from hedgerow.table.inputs import ArrowTable, SparseTable, Table
+from hedgerow.table.inputs import ArrowTable, SparseTable, Table, as_table
 from hedgerow.table.kinds import to_numpy
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.schema import Schema
@@ -43,6 +43,8 @@ class Labelled(NamedTuple):
     target: str
     n_unlabelled: int
     """The rows that were left out for having no label."""
+    by: pa.Array | None = None
+    """The same rows of a further column, if one was asked for."""
 
 
 def read_table(path: Path | Sequence[Path], *, schema: Schema | None = None, **options: Any) -> Any:
@@ -77,6 +79,13 @@ class Source:
         """The first file's columns. Those of svmlight have no names."""
         return None if self._is_sparse else Opened(self._files[0], Expected()).names
 
+    def name_of(self, column: str | int) -> str:
+        """The name of a column that was given loosely, or by its position."""
+        if self._is_sparse:
+            raise HedgerowError(f"An svmlight file has no column {column!r}: it names none.")
+        file = Opened(self._files[0], Expected(() if is_position(column) else (str(column),)))
+        return file.names[file.find(column)]
+
     def whole(self) -> Any:
         if self._is_sparse:
             X, y, _ = svmlight.read_sparse(self._files)
@@ -97,8 +106,11 @@ class Source:
         parts = [pa.table(table.columns, names) for table, _ in self._follow(schema, ())]
         return pa.concat_tables(parts, promote_options="permissive")
 
-    def training_set(self, target: str | int, drop: Sequence[str | int] = ()) -> Labelled:
-        """The rows that have a label. A large table maps a temporary file, and so takes little memory."""
+    def training_set(self, target: str | int, drop: Sequence[str | int] = (), is_part: bool = False) -> Labelled:
+        """The rows that have a label. A large table maps a temporary file, and so takes little memory.
+
+        `is_part` says that other rows are elsewhere, so that these may be of one class.
+        """
         if self._is_sparse:
             return self._sparse_training_set(drop)
         files = self._open(Expected(() if is_position(target) else (str(target),)))
@@ -117,7 +129,7 @@ class Source:
             gathering = Gathering(files, [labels, *features], self._options, batches)
             assembly = Assembly(gathering)
             cells = plain_column(assembly.whole(labels), labels.name)
-            y, has_label = training_labels(cells, labels.name, labels.form != CATEGORY, is_category)
+            y, has_label = training_labels(cells, labels.name, labels.form != CATEGORY, is_category, is_part)
             if files[-1].part.ends_in_mid_line and labels is columns[-1] and has_label[-1].as_py():
                 refuse_cut_label(y, files[-1].label)
             X = assembly.spooled_table(features, has_label)
@@ -136,18 +148,44 @@ class Source:
             raise HedgerowError(f"An svmlight file has no column {keep[0]!r} to keep: it names none.")
         return ((table, pa.table({})) for table, _ in self._sparse_batches(schema))
 
-    def labelled_batches(self, schema: Schema, target: str | int, classes: np.ndarray) -> Iterator[Labelled]:
+    def labelled_batches(
+        self, schema: Schema, target: str | int, classes: np.ndarray, by: str | None = None
+    ) -> Iterator[Labelled]:
         """`batches` of the rows that have a label. A label that is not among `classes` is refused."""
         marks = (*self._options.missing, *table_spelling(schema).missing)
         batches: Iterator[tuple[Table, pa.Table]]
         if self._is_sparse:
+            if by is not None:
+                self.name_of(by)
             batches = ((X, pa.table({_SVMLIGHT_TARGET: y})) for X, y in self._sparse_batches(schema))
         else:
-            batches = self._follow(schema, [target], are_apart=True)
+            batches = self._follow(schema, [target] if by is None else [target, by], n_apart=1)
         for X, kept in batches:
             name = kept.column_names[0]
             y, has_label = later_labels(kept[0].combine_chunks(), name, classes, marks)
-            yield Labelled(X if has_label.all() else X.take(has_label), y, name, len(has_label) - len(y))
+            segments = None if by is None else kept.columns[-1].combine_chunks().filter(has_label)
+            yield Labelled(
+                X if has_label.all() else X.take(has_label), y, name, len(has_label) - len(y), segments
+            )
+
+    def labelled_as(self, schema: Schema, target: str | int, classes: np.ndarray) -> tuple[Table, np.ndarray]:
+        """All of `labelled_batches` as one table in memory, and its labels."""
+        batches: list[Any] = [
+            batch for batch in self.labelled_batches(schema, target, classes) if len(batch.y)
+        ]
+        if not batches:
+            raise HedgerowError(
+                f"No row of {self._files[0].label} has a label, so there is nothing to score."
+            )
+        y = np.concatenate([batch.y for batch in batches])
+        if self._is_sparse:
+            import scipy.sparse
+
+            return as_table(scipy.sparse.vstack([batch.X.sparse for batch in batches], "csr")), y
+        columns = range(schema.n_columns)
+        names = [schema.name_of(column) for column in columns]
+        parts = [pa.table([batch.X.column(column) for column in columns], names) for batch in batches]
+        return as_table(pa.concat_tables(parts, promote_options="permissive")), y
 
     def _open(self, expected: Expected) -> list[Opened]:
         first = Opened(self._files[0], expected)
@@ -164,15 +202,15 @@ class Source:
         return columns
 
     def _follow(
-        self, schema: Schema, keep: Sequence[str | int], are_apart: bool = False
+        self, schema: Schema, keep: Sequence[str | int], n_apart: int = 0
     ) -> Iterator[tuple[ArrowTable, pa.Table]]:
-        """`are_apart` says that the columns to keep are none of the schema's."""
+        """The first `n_apart` of the columns to keep are none of the schema's."""
         expected = expected_by(schema)
 
         def work_of(file: Opened) -> Work:
             kept = {file.names[position]: position for position in map(file.find, keep)}
-            is_wider = len(file.names) > schema.n_columns
-            following = Following(schema, file, self._options, list(kept.values()) * (are_apart or is_wider))
+            n_spare = max(n_apart, len(file.names) - schema.n_columns)
+            following = Following(schema, file, self._options, list(kept.values())[:n_spare])
 
             def work(cells: list[pa.Array]) -> Any:
                 columns = {
