@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -42,3 +43,39 @@ def hedgerow_command():
         return Run(result.exit_code, result.stdout, result.stderr)
 
     return run
+
+
+@pytest.fixture
+def browser_page():
+    """A Playwright page in Chromium. A script error or a request off this machine fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "install Chromium, or set CHROMIUM to its path"
+        )
+    faults = []
+
+    def refuse(route):
+        faults.append(f"asked for {route.request.url}")
+        route.abort()
+
+    def hear(message):
+        if message.type == "error" and "status of 401" not in message.text:  # a sign-in may be refused
+            faults.append(message.text)
+
+    flags = [
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--disable-quic",
+        "--no-proxy-server",
+    ]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(viewport={"width": 1200, "height": 900})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), refuse)
+        page.on("console", hear)
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        yield page
+        browser.close()
+    assert faults == []

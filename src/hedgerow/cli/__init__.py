@@ -6,20 +6,28 @@ from typing import Annotated
 
 import typer
 
+from hedgerow.cli.cloud import cloud
+from hedgerow.cli.edge import edge
+from hedgerow.cli.explain import explain
+from hedgerow.cli.export import export
 from hedgerow.cli.fit import fit
 from hedgerow.cli.granules import granules
 from hedgerow.cli.predict import evaluate, predict
 from hedgerow.cli.process import exit_on_signals, last_resort, plain_failures
 from hedgerow.cli.rules import rules
 from hedgerow.cli.select import select
+from hedgerow.cli.serve import serve
 
 COMMANDS = [
     fit,
     predict,
     evaluate,
+    explain,
+    export,
     granules,
     select,
     rules,
+    serve,
 ]
 
 app = typer.Typer(
@@ -31,6 +39,8 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command(no_args_is_help=True)(plain_failures(command))
+app.add_typer(cloud, name="cloud")
+app.add_typer(edge, name="edge")
 
 
 def _print_version(asked: bool) -> None:

@@ -19,7 +19,7 @@ FORMAT = 1
 MAX_BYTES = 64 * 2**30
 
 # What `from_state` and JSON raise for fields that are absent, out of range or of another type.
-_MALFORMED = (
+MALFORMED = (
     SafetensorError,
     ValueError,
     TypeError,
@@ -70,7 +70,7 @@ def _read_model(path: str | os.PathLike[str]) -> tuple[TableEstimator, str | Non
         raise HedgerowError(f"Cannot read {path}: {error.strerror or error}.") from error
     except HedgerowError:
         raise
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise HedgerowError(
             f"{path} is damaged, or is not a Hedgerow model. Copy it again, or fit the model again."
         ) from error

@@ -24,7 +24,7 @@ _NUMBER_TYPES = frozenset([float, int, bool, np.float64, np.float32, np.int64, n
 Encoder = Callable[[Any], float]
 
 
-class _NotPlainError(Exception):
+class NotPlainError(Exception):
     pass
 
 
@@ -80,7 +80,7 @@ def encode(
         return np.array(
             [[encoder(cell) for encoder, cell in zip(encoders, row, strict=True)] for row in rows]
         )
-    except (_NotPlainError, OverflowError):
+    except (NotPlainError, OverflowError):
         return None
 
 
@@ -107,4 +107,4 @@ def _gap(cell: Any) -> float:
         or (pandas and (cell is pandas.NA or cell is pandas.NaT))
     ):
         return math.nan
-    raise _NotPlainError
+    raise NotPlainError

@@ -19,7 +19,7 @@ from hedgerow.table.text.remarks import not_readable, shortened, warn_of
 from hedgerow.table.text.spelling import Evidence, Spelling, Styles, from_note
 from hedgerow.table.walking import Batch, Opened
 
-_FORMS = {
+FORMS = {
     Kind.NUMBER: NUMBER,
     Kind.INTEGER: NUMBER,
     Kind.BOOLEAN: BOOLEAN,
@@ -59,7 +59,7 @@ class _Column:
         self.name, self.kind = schema.name_of(column), Kind(schema.kinds[column])
         self.trained = spelling_of(schema, column)
         self.marks = (*self.trained.missing, *options.missing)
-        self.form = _FORMS[self.kind]._replace(unit=self.trained.unit if self.kind <= Kind.INTEGER else "")
+        self.form = FORMS[self.kind]._replace(unit=self.trained.unit if self.kind <= Kind.INTEGER else "")
         self.levels = KnownLevels(schema.level_sets[column], self.marks) if self.form == CATEGORY else None
         self.evidence = Evidence.none(self.form == DATETIME)
         self.style: str | None = None
@@ -125,7 +125,7 @@ class Following:
         self._columns = [
             _Column(schema, column, position, file.is_typed(position), options)
             for column, position in enumerate(positions)
-            if position >= 0 and schema.kinds[column] in _FORMS
+            if position >= 0 and schema.kinds[column] in FORMS
         ]
 
     def parse(self, cells: list[pa.Array]) -> list[Parsed]:

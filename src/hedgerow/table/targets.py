@@ -23,7 +23,7 @@ _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 
 
 def training_labels(
-    column: pa.Array, name: str, is_typed: bool, is_category: bool
+    column: pa.Array, name: str, is_typed: bool, is_category: bool, is_part: bool = False
 ) -> tuple[np.ndarray, pa.Array]:
     """The labels, and which rows have one. `is_category` is the user's word that the values are classes."""
     if pa.types.is_floating(column.type):
@@ -45,7 +45,7 @@ def training_labels(
             f"Column {name!r} has {len(classes):,} different values in {len(encoded):,} rows, like an "
             "identifier, so there are no classes to learn. Check that it is the one to predict."
         )
-    if len(classes) == 1:
+    if len(classes) == 1 and not is_part:
         raise HedgerowError(
             f"Column {name!r} has only one class, {classes[0].as_py()!r}. Add rows of another class."
         )

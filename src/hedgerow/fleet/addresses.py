@@ -1,0 +1,72 @@
+"""Where a process may listen or connect: anywhere with TLS, and without it only on this machine."""
+
+import ipaddress
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from hedgerow.errors import HedgerowError
+
+_TOKEN = re.compile(r"[!-~]{16,512}")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class Listener:
+    host: str = "127.0.0.1"
+    port: int = 0
+    """0 takes any free port."""
+    certificate: Path | None = None
+    key: Path | None = None
+
+    def check(self, has_token: bool) -> None:
+        if self.key and not self.certificate:
+            raise HedgerowError("--tls-key needs its certificate. Pass --tls-cert too.")
+        if not is_loopback(self.host) and not (self.certificate and has_token):
+            needs = ["--tls-cert and --tls-key"] * (not self.certificate) + ["--token-file"] * (not has_token)
+            raise HedgerowError(
+                f"Other machines could reach {self.host!r}, so TLS and a token are required. "
+                f"Pass {', and '.join(needs)}."
+            )
+
+
+def checked_url(url: str) -> str:
+    """The address of a cloud, to which a token may be sent."""
+    try:
+        parts = urlsplit(url.strip())
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid or not url.strip().isprintable():
+        raise HedgerowError(f"{url!r} is not the address of a cloud. Write it as https://HOST:PORT.")
+    if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+        raise HedgerowError(f"{url} is on another machine, so TLS is required. Use https://.")
+    return url.strip().rstrip("/")
+
+
+def read_token(path: Path) -> str:
+    token = path.read_text("utf-8-sig", "replace").strip()
+    if not _TOKEN.fullmatch(token):
+        raise HedgerowError(
+            f"{path} must hold a token of 16 to 512 ASCII characters without spaces. "
+            "`openssl rand -hex 32` makes one."
+        )
+    return token
+
+
+def write_privately(path: Path, text: str) -> None:
+    """Whole or not at all, and never readable by other users."""
+    draft = path.with_name(f".{path.name}")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,1 @@
+"""The coordinator: sites, jobs, versions and roll-outs."""

@@ -1,0 +1,1 @@
+"""The agent that runs at a site."""

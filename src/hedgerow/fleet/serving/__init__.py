@@ -1,0 +1,1 @@
+"""One model behind HTTP, for `hedgerow serve` and for sites."""

@@ -1,0 +1,1 @@
+"""Growing a model from the counts of sites that keep their rows."""
