@@ -148,9 +148,6 @@ def memory(options: argparse.Namespace) -> None:
         [name, megabytes(size(ours)), megabytes(size(theirs)), f"{size(theirs) / size(ours):.1f}x"]
         for name, size in sizes.items()
     ]
-    rows.append(
-        ["Fit", duration(ours.seconds), duration(theirs.seconds), f"{theirs.seconds / ours.seconds:.1f}x"]
-    )
     rows.append(["Accuracy", f"{ours.accuracy:.4f}", f"{theirs.accuracy:.4f}", ""])
     print_table(f"Size at 1,000,000 x 18, {options.trees} trees", ["", OURS, REFERENCE, "Ratio"], rows)
 

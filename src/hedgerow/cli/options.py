@@ -37,6 +37,9 @@ def _read_options(
     ] = None,
     skip_rows: Annotated[int | None, Option(metavar="N", min=0, help="Rows above the table.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    first_index: Annotated[
+        int | None, Option(metavar="0|1", help="The number of an svmlight file's first feature.")
+    ] = None,
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(help="How to read 01/02/03.")] = None,
     missing: Annotated[
@@ -66,6 +69,7 @@ def _read_options(
         header=header,
         skip_rows=skip_rows,
         sheet=sheet,
+        first_index=first_index,
         decimal=decimal,
         date_order=date_order,
         missing=tuple(missing or ()),

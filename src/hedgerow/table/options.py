@@ -26,6 +26,7 @@ class ReadOptions:
     missing: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     format: str | None = None
+    first_index: int | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -49,6 +50,8 @@ class ReadOptions:
         _require_among(FORMATS, self.format, "--format")
         _require_among((".", ","), self.decimal, "--decimal")
         _require_among(("dmy", "mdy", "ymd"), self.date_order, "--date-order")
+        if self.first_index not in (None, 0, 1):
+            raise HedgerowError(f"--first-index takes 0 or 1, not {self.first_index!r}.")
         for kind in self.types.values():
             _require_among(TYPES, kind, "--type")
 

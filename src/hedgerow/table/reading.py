@@ -88,7 +88,7 @@ class Source:
 
     def whole(self) -> Any:
         if self._is_sparse:
-            X, y, _ = svmlight.read_sparse(self._files)
+            X, y, _ = svmlight.read_sparse(self._files, self._options.first_index)
             return X, to_numpy(typed_numbers(pa.array(y)).values())
         files = self._open(Expected(tuple(name for name in self._options.types if not is_position(name))))
         gathering = Gathering(files, self._columns(files[0]), self._options, Spool(math.inf))
@@ -238,7 +238,7 @@ class Source:
             raise HedgerowError(
                 "--drop and --type do not apply to svmlight files, whose columns have no names."
             )
-        X, cells, first = svmlight.read_sparse(self._files)
+        X, cells, first = svmlight.read_sparse(self._files, self._options.first_index)
         y, has_label = training_labels(pa.array(cells), _SVMLIGHT_TARGET, True, False)
         table = SparseTable(X, to_note(Spelling(first_index=first)))
         if has_label.false_count:
@@ -251,13 +251,15 @@ class Source:
                 f"{self._files[0].label} is svmlight, which names no columns, and the model was trained on "
                 "named ones. Pass a table with a header."
             )
-        first = table_spelling(schema).first_index
+        first = self._options.first_index
+        if first is None:
+            first = table_spelling(schema).first_index
         if first < 0:  # the model was not fitted from such a file
-            starts = (svmlight.first_index(X) for X, _ in svmlight.sparse_blocks(self._files))
-            first = int(all(starts))
+            first = svmlight.evident_first_index(self._files, schema.n_columns)
         is_empty = True
         for X, y in svmlight.sparse_blocks(self._files):
             is_empty = False
+            svmlight.refuse_below(first, X, self._files)
             yield SparseTable(svmlight.with_width(X, first, schema.n_columns)), y
         if is_empty:
             raise no_rows(self._files[0].label)

@@ -25,21 +25,47 @@ def sparse_blocks(files: Sequence[File]) -> Iterator[tuple[Any, np.ndarray]]:
                 yield X, y
 
 
-def read_sparse(files: Sequence[File]) -> tuple[Any, np.ndarray, int]:
+def read_sparse(files: Sequence[File], first: int | None) -> tuple[Any, np.ndarray, int]:
     """The whole matrix, its labels, and the number that the files give its first column."""
     import scipy.sparse
 
     blocks = list(sparse_blocks(files))
     if not blocks:
         raise files[0].empty()
-    first = min(first_index(X) for X, _ in blocks)
+    if first is None:
+        first = min(_first_index(X) for X, _ in blocks)
+    for X, _ in blocks:
+        refuse_below(first, X, files)
     width = max(1, max(X.shape[1] for X, _ in blocks) - first)
     matrix = scipy.sparse.vstack([with_width(X, first, width) for X, _ in blocks], format="csr")
     return matrix, np.concatenate([y for _, y in blocks]), first
 
 
-def first_index(X: Any) -> int:
+def _first_index(X: Any) -> int:
     return int(X.indices.min(initial=1))
+
+
+def evident_first_index(files: Sequence[File], width: int) -> int:
+    """The numbering of files meant for a model of `width` columns. A guess could shift every feature."""
+    highest = -1
+    for X, _ in sparse_blocks(files):
+        if _first_index(X) == 0:
+            return 0
+        highest = max(highest, X.indices.max(initial=-1))
+    if 0 < highest < width:
+        raise HedgerowError(
+            f"{files[0].label} has neither feature 0 nor feature {width:,}, so it may count from "
+            "0 or from 1. Pass --first-index 1 (the usual) or 0 (as scikit-learn writes them)."
+        )
+    return 1
+
+
+def refuse_below(first: int, X: Any, files: Sequence[File]) -> None:
+    if _first_index(X) < first:
+        raise HedgerowError(
+            f"{files[0].label} has a feature 0, and features were taken to count from 1. If training "
+            "counted from 0 too, fit again with --first-index 0. If only this file does, pass that now."
+        )
 
 
 def with_width(X: Any, first: int, width: int) -> Any:
