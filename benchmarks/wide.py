@@ -8,10 +8,12 @@ fold and inside the time.
 """
 
 import argparse
+import multiprocessing
+import os
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -175,27 +177,29 @@ def url(options: argparse.Namespace) -> None:
     race("URL sample", next(folds(wide_tables.url_sample(), 1)), options)
 
 
-class OwnMemory:
-    """The most memory that this process holds within the block, less the pages of files that it maps."""
+def unmapped_bytes(process: int) -> int:
+    """The memory that a process holds, less the pages of files that it maps."""
+    memory = psutil.Process(process).memory_info()
+    return memory.rss - memory.shared
 
-    def __enter__(self) -> "OwnMemory":
-        self.before = self.peak = self._now()
-        self._done, self._watcher = threading.Event(), threading.Thread(target=self._watch)
-        self._watcher.start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._watcher.join()
+def watch(process: int, peak: Any) -> None:
+    while True:
+        peak.value = max(peak.value, unmapped_bytes(process))
+        time.sleep(0.005)
 
-    def _watch(self) -> None:
-        while not self._done.wait(0.01):
-            self.peak = max(self.peak, self._now())
 
-    @staticmethod
-    def _now() -> int:
-        memory = psutil.Process().memory_info()
-        return memory.rss - memory.shared
+@contextmanager
+def unmapped_peak() -> Iterator[Any]:
+    """The most `unmapped_bytes` within the block. A thread would miss what happens while the GIL is held."""
+    context = multiprocessing.get_context("spawn")
+    peak = context.Value("q", 0, lock=False)
+    watcher = context.Process(target=watch, args=(os.getpid(), peak), daemon=True)
+    watcher.start()
+    while not peak.value and watcher.is_alive():
+        time.sleep(0.01)
+    yield peak
+    watcher.terminate()
 
 
 def fit_huge(shape: str, model: str, share: float) -> list[str]:
@@ -210,15 +214,13 @@ def fit_huge(shape: str, model: str, share: float) -> list[str]:
             X, y = make(
                 int(share * n_rows), mapped_to=Path(folder, "X") if shape == "deepfakes-mapped" else None
             )
-        measure.reset_peak()
-        start = time.process_time()
-        with OwnMemory() as memory:
+        before, start = unmapped_bytes(os.getpid()), time.process_time()
+        with unmapped_peak() as peak:
             seconds, fitted = timed(lambda: MODELS[model](random_state=0).fit(X, y))
         processor = time.process_time() - start
-        peak = memory.peak if shape == "deepfakes-mapped" else measure.peak_bytes()
     title = "{}, {:,} x {:,}".format(shape, *X.shape)
     X, y = make(2_000, seed=1)
-    sizes = (f"{n_bytes / 1e9:.1f} GB" for n_bytes in (peak, peak - memory.before))
+    sizes = (f"{n_bytes / 1e9:.1f} GB" for n_bytes in (peak.value, peak.value - before))
     return [title, model, duration(seconds), duration(processor), *sizes, f"{fitted.score(X, y):.3f}"]
 
 

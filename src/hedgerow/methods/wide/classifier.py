@@ -1,5 +1,6 @@
 """A forest for wide tables: select columns, encode them, and grow trees on what is left."""
 
+from collections.abc import Callable
 from itertools import chain, groupby
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -106,16 +107,27 @@ class WideForestClassifier(TableClassifier):
 
     def _fit(self, data: TrainingSet) -> None:
         weights, seed = data.weighted_by_class(self.class_weight), seed_of(self.random_state)
-        settings = Settings(**{name: getattr(self, name) for name in Settings._fields})
         with one_blas_thread():
-            stands = plan(data, weights, settings, seed)
+            stands = plan(data, weights, self.settings(), seed)
         bag = make_bag(data.labels, len(data.classes), weights, len(data.labels))
+        self.grow(
+            stands,
+            lambda stand, trees: grow_forest(
+                stand.data.binned, bag, stand.growth, trees, seed, data.n_threads
+            ),
+        )
+
+    def settings(self) -> Settings:
+        return Settings(**{name: getattr(self, name) for name in Settings._fields})
+
+    def grow(self, stands: list[Stand], grow_stand: Callable[[Stand, range], Forest]) -> None:
+        """Take as this model's trees those that `grow_stand` gives for each stand and its trees' numbers."""
         self.members_, self.groups_, first = [], [], 0
         for encoder, own in groupby(stands, lambda stand: stand.encoder):
             forests = []
             for stand in own:
                 trees, first = range(first, first + stand.n_trees), first + stand.n_trees
-                forests.append(grow_forest(stand.data.binned, bag, stand.growth, trees, seed, data.n_threads))
+                forests.append(grow_stand(stand, trees))
                 self.groups_.append(_group_of(stand))
             forest = forests[0]
             if len(forests) > 1:

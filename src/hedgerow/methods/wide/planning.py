@@ -1,5 +1,6 @@
 """From a table and the estimator's settings to what each tree will be grown on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import isqrt
@@ -73,29 +74,8 @@ class _Ground:
         draws = "uniform" if self.settings.draws == "auto" else self.settings.draws
         return Pool(self.data.binned.varying if features is None else features, draws)
 
-    def draw_weights(self, features: np.ndarray) -> np.ndarray:
-        """Half by NCD, among the features that chance does not explain; all zero if there are none.
-
-        The other half is spread evenly, since NCD is blind to features that matter only together.
-        """
-        ncd = self.relevance.ncd[features] * (self.relevance.p_values[features] <= _SIGNIFICANCE)
-        return ncd + ncd.sum() / max(len(ncd), 1)
-
     def growth(self, pool: Pool) -> Growth:
-        features, settings = pool.features, self.settings
-        growth = Growth(
-            features_per_node=max(1, isqrt(len(features))),
-            subspace=lambda key: features,
-            max_depth=settings.max_depth,
-            min_rows_leaf=settings.min_samples_leaf,
-        )
-        if pool.draws == "weighted":
-            return replace(growth, tickets=tickets_for(features, self.draw_weights(features)))
-        if pool.draws == "strata":
-            n_strata = min(settings.n_strata or subspace_size(len(features)), len(features))
-            strata = Strata(best_first(features, self.relevance), n_strata)
-            return replace(growth, features_per_node=n_strata, subspace=strata)
-        return growth
+        return growth_of(pool, self.settings, lambda: self.relevance)
 
     def try_out(self, pilots: Pilots, pool: Pool) -> Trial:
         return pilots.run(self.data, pool, self.growth(pool))
@@ -110,15 +90,53 @@ class _Ground:
         ]
 
 
-def plan(data: TrainingSet, weights: np.ndarray | None, settings: Settings, seed: int) -> list[Stand]:
-    """The stands that make up the forest. Those on the same table are neighbours."""
+def draw_weights(features: np.ndarray, relevance: Relevance) -> np.ndarray:
+    """Half by NCD, among the features that chance does not explain; all zero if there are none.
+
+    The other half is spread evenly, since NCD is blind to features that matter only together.
+    """
+    ncd = relevance.ncd[features] * (relevance.p_values[features] <= _SIGNIFICANCE)
+    return ncd + ncd.sum() / max(len(ncd), 1)
+
+
+def growth_of(pool: Pool, settings: Settings, relevance: Callable[[], Relevance]) -> Growth:
+    """`relevance` is called only if the pool's draws need it."""
+    features = pool.features
+    growth = Growth(
+        features_per_node=max(1, isqrt(len(features))),
+        subspace=lambda key: features,
+        max_depth=settings.max_depth,
+        min_rows_leaf=settings.min_samples_leaf,
+    )
+    if pool.draws == "weighted":
+        return replace(growth, tickets=tickets_for(features, draw_weights(features, relevance())))
+    if pool.draws == "strata":
+        n_strata = min(settings.n_strata or subspace_size(len(features)), len(features))
+        strata = Strata(best_first(features, relevance()), n_strata)
+        return replace(growth, features_per_node=n_strata, subspace=strata)
+    return growth
+
+
+def plan(
+    data: TrainingSet,
+    weights: np.ndarray | None,
+    settings: Settings,
+    seed: int,
+    relevance: Relevance | None = None,
+) -> list[Stand]:
+    """The stands that make up the forest. Those on the same table are neighbours.
+
+    If `data` is a sample of a larger table, `relevance` is that of the whole.
+    """
     ground, features = _Ground(data, weights, settings), data.binned.varying
+    if relevance is not None:
+        ground.relevance = relevance
     if settings.selection == "filter":
         features = select_by_share(
             ground.relevance, RowSample(data, weights).correlations, data.n_threads
         ).kept
     pools = [ground.pool(features)]
-    if settings.draws == "auto" and ground.draw_weights(features).any():
+    if settings.draws == "auto" and draw_weights(features, ground.relevance).any():
         pools.append(Pool(features, "weighted"))
     n_rounds = MAX_ROUNDS if settings.selection == "pilots" else 0
     may_add_codes = settings.codes == "auto" and discriminant.suits(data, features)
