@@ -155,20 +155,20 @@ def _partly_continuous(n_continuous: int, noise: float) -> Split:
 
 
 def boundaries(options: argparse.Namespace) -> None:
-    """The published settings on one thread, with and without boundary points."""
+    """The published settings on one thread, with and without boundary points: the best of five fits."""
 
-    def measure(split: Split, is_on: bool) -> tuple[float, int, float]:
-        model = RuleTreeClassifier.as_published(boundary_points=is_on, n_jobs=1)
-        model.fit(split.X_train[:300], split.y_train[:300])
-        seconds, _ = timed(lambda: model.fit(split.X_train, split.y_train), 1)
-        counts = _counts(split, lambda shard: shard)
-        n_cuts = grow_rule_tree(counts, model.growth(len(split.y_train)), 1).n_cuts_scored
-        return seconds, n_cuts, model.score(split.X_test, split.y_test)
+    models = [RuleTreeClassifier.as_published(boundary_points=is_on, n_jobs=1) for is_on in (True, False)]
+
+    def seconds(model: RuleTreeClassifier, split: Split) -> float:
+        return timed(lambda: model.fit(split.X_train, split.y_train))[0]
 
     def row(noise: float, n_continuous: int) -> list[str]:
         split = _partly_continuous(n_continuous, noise)
-        (on, on_cuts, on_score), (off, off_cuts, off_score) = (
-            measure(split, is_on) for is_on in (True, False)
+        on, off = np.min([[seconds(model, split) for model in models] for _ in range(5)], axis=0)
+        on_score, off_score = (model.score(split.X_test, split.y_test) for model in models)
+        counts, n_rows = _counts(split, lambda shard: shard), len(split.y_train)
+        on_cuts, off_cuts = (
+            grow_rule_tree(counts, model.growth(n_rows), 1).n_cuts_scored for model in models
         )
         return [
             f"{noise:g}",

@@ -17,6 +17,8 @@ COUNTED, INFERRED, HELPER = range(3)
 OPEN_NODE = np.dtype(
     [
         *((name, np.int64) for name in ("index", "tree", "depth", "key", "weight")),
+        ("first_tally", np.int64),
+        ("n_classes", np.int64),
         ("parent", np.int64),  # its place in the last batch, or -1
         ("n_siblings", np.int64),
         ("role", np.int64),

@@ -76,7 +76,8 @@ def branch(
                     tallies[n_tallies] = classes[position] << 32 | weights[position]
                     n_tallies += 1
                     weight += weights[position]
-            nodes[child.index] = make_leaf(first_tally, n_tallies - first_tally)
+            child.first_tally, child.n_classes = first_tally, n_tallies - first_tally
+            nodes[child.index] = make_leaf(first_tally, child.n_classes)
             child.tree, child.depth, child.weight = parent.tree, parent.depth + 1, weight
             child.n_attempts, child.legacy = 0, parent.legacy
             child.parent, child.n_siblings, child.role = owner, choice.n_branches - 1, COUNTED

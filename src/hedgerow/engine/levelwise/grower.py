@@ -16,7 +16,6 @@ from hedgerow.engine.levelwise.requests import Slots, lay_out, part_of, widths_o
 from hedgerow.engine.levelwise.sapling import Counts, InconsistentCounts, Sapling
 from hedgerow.engine.levelwise.tasks import share_out
 from hedgerow.engine.nodes import LOWER_HALF
-from hedgerow.engine.tree import fields_of
 from hedgerow.runtime.lanes import WIDTH
 from hedgerow.runtime.progress import report
 from hedgerow.table.bins import starts_of
@@ -98,7 +97,7 @@ class _Grower:
     def _wanted(self, nodes: np.ndarray) -> np.ndarray:
         """Which of the new `nodes` are to be split here. Those that are left to others are parked."""
         is_open = (
-            (fields_of(self.sapling.nodes[nodes["index"]]).feature > 1)
+            (nodes["n_classes"] > 1)
             & (nodes["depth"] < self.chooser.max_depth)
             & (nodes["weight"] >= self.chooser.min_split[nodes["tree"]])
         )
@@ -140,16 +139,17 @@ class _Grower:
     def _next_batch(self) -> tuple[Batch, np.ndarray, np.ndarray]:
         """Take nodes off the queue. Also gives each slot's parent slot, and where siblings end."""
         lists, which, varying = self._feature_lists()
-        leaves = fields_of(self.sapling.nodes[self.waiting["index"]])
         is_counted = self.waiting["role"] != INFERRED
-        list_widths = np.diff(starts_of(self.widths[lists.features])[lists.starts])
-        sizes = np.cumsum((leaves.feature * list_widths[which] + 1) * is_counted)
+        code_starts = starts_of(self.widths[lists.features])[lists.starts]
+        sizes = np.cumsum(
+            (self.waiting["n_classes"] * (code_starts[which + 1] - code_starts[which]) + 1) * is_counted
+        )
         n_taken = np.searchsorted(sizes, max(self.counts.round_size, sizes[0]), side="right")
         order = np.argsort(~is_counted[:n_taken], kind="stable")
         nodes, self.waiting = self.waiting.take(order), self.waiting[n_taken:]
 
-        n_classes, which = leaves.feature[order], which[order]
-        tallies = self.sapling.tallies[runs(leaves.link[order], n_classes)]
+        n_classes, which = nodes["n_classes"], which[order]
+        tallies = self.sapling.tallies[runs(nodes["first_tally"], n_classes)]
         n_features = lists.starts[which + 1] - lists.starts[which]
         picks = runs(lists.starts[which], n_features)
         slots = lay_out(
@@ -205,7 +205,9 @@ class _Grower:
                 infer(batch, self.before, parent_slots, sibling_ends, first, end)
             self.chooser.score(batch, first, end, candidates)
 
-        steps = (np.diff(slots.starts) // 2 + _STEPS_PER_SLOT) * batch.is_scored[slots.owners]
+        steps = ((slots.starts[1:] - slots.starts[:-1]) // 2 + _STEPS_PER_SLOT) * batch.is_scored[
+            slots.owners
+        ]
         share_out(score_some, steps, self.n_threads)
         if (batch.n_occupied == INCONSISTENT).any():
             raise InconsistentCounts

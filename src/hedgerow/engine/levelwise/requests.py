@@ -4,7 +4,7 @@ A request is whole in itself: it holds the trees so far, so whoever answers need
 A *slot* is one feature at one node. Its answer is a *table*: weights by (class of the node, code).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -123,9 +123,6 @@ class Count:
         The grower then splits that node on the other shards' rows, and infers no sibling from it.
         """
         return answer[: self.slots.starts[-1]], answer[self.slots.starts[-1] :]
-
-    def about(self, slots: Slots) -> "Count":
-        return replace(self, slots=slots)
 
     def to_state(self) -> State:
         slots = self.slots

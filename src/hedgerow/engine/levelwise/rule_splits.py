@@ -101,6 +101,7 @@ def _score(
             candidate.cut = MULTIWAY
             candidate.n_branches = _branch_by_level(scratch, n_classes, width, rules.min_side)
         else:
+            candidate.n_cuts = batch.n_occupied[slot] - 1
             _find_cut(scratch, n_classes, width, weight, rules, candidate)
         if candidate.n_branches < 2:
             if weight - scratch.sums.sizes[heaviest_code(scratch.sums.sizes[:width])] < rules.min_side:
@@ -160,14 +161,12 @@ def _find_cut(
     missing = scratch.branches[1]
     for label in range(n_classes):
         missing[label] = sums.left[label, 0]
-    cuts, candidate.n_cuts = sums.codes, width
+    cuts, n_cuts = sums.codes, width
     if rules.boundary_points:
-        cuts, candidate.n_cuts = (
-            scratch.cuts,
-            keep_boundaries(sums, n_classes, width, scratch.pure_in, scratch.cuts),
-        )
+        cuts, n_cuts = scratch.cuts, keep_boundaries(sums, n_classes, width, scratch.pure_in, scratch.cuts)
+        candidate.n_cuts = n_cuts
     totals = totals_of(sums, n_classes, weight, min_side, GINI)
-    merit, side = best_split(sums.left, cuts, candidate.n_cuts, sums.sizes[0] > 0, totals)
+    merit, side = best_split(sums.left, cuts, n_cuts, sums.sizes[0] > 0, totals)
     if merit == NO_CUT:
         return
     candidate.cut, candidate.side, candidate.n_branches = cut_of(merit), side, 2
@@ -211,7 +210,7 @@ def measure(branches: np.ndarray, n_classes: int) -> tuple[float, float, float]:
 
 @kernel
 def _choose(batch: Batch, candidates: np.ndarray, rules: Rules, choices: np.ndarray) -> int:
-    """Among equal scores the first feature wins. Returns how many cuts were scored."""
+    """Among equal scores the first feature wins. Returns how many cuts between values were scored."""
     n_cuts = 0
     for owner in range(len(choices)):
         own = range(batch.slots.feature_starts[owner], batch.slots.feature_starts[owner + 1])

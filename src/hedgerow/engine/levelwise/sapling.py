@@ -74,8 +74,9 @@ class Sapling:
         owners, labels = np.nonzero(weights)
         n_tallies = np.bincount(owners)
         self.tallies = labels << 32 | weights[owners, labels]
-        self.nodes = nodes_of(0, LEAF_SPAN, n_tallies, np.cumsum(n_tallies) - n_tallies)
         self.roots = np.zeros(len(numbers), OPEN_NODE)
+        self.roots["first_tally"], self.roots["n_classes"] = np.cumsum(n_tallies) - n_tallies, n_tallies
+        self.nodes = nodes_of(0, LEAF_SPAN, n_tallies, self.roots["first_tally"])
         self.roots["index"] = self.roots["tree"] = np.arange(len(numbers))
         self.roots["key"] = [tree_key(seed, number, ROOT_STREAM) for number in numbers]
         self.roots["weight"], self.roots["parent"] = weights.sum(axis=1), -1
@@ -117,7 +118,7 @@ class Sapling:
         children = np.empty(n_branches.sum(), OPEN_NODE)
         n_nodes, n_tallies = len(self.nodes), len(self.tallies)
         nodes = _with_room(self.nodes, 2 * (len(children) - int(np.count_nonzero(n_branches))))
-        tallies = _with_room(self.tallies, int(n_branches @ np.diff(batch.slots.class_starts)))
+        tallies = _with_room(self.tallies, int(n_branches @ batch.nodes["n_classes"]))
         space = new_workspace(self.n_classes)
         n_tallies = branch(batch, choices, space, nodes, n_nodes, tallies, n_tallies, children)
         if max(len(nodes), n_tallies) > MAX_NODES:

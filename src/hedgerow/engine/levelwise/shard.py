@@ -9,8 +9,7 @@ from hedgerow.engine.bagging import Bag, RowDrawer
 from hedgerow.engine.levelwise.counting import PLACE, Rows, count, count_levels, divide, new_scratch
 from hedgerow.engine.levelwise.requests import Census, Count, Request, Source
 from hedgerow.engine.levelwise.tasks import share_out
-from hedgerow.engine.nodes import LEAF_SPAN, SPAN_SHIFT
-from hedgerow.engine.tree import fields_of
+from hedgerow.engine.nodes import LEAF_SPAN, LINK_SHIFT, MAX_NODES, SPAN_SHIFT
 from hedgerow.runtime.threads import spans
 from hedgerow.table.binned import BinnedTable
 from hedgerow.table.bins import starts_of
@@ -136,7 +135,7 @@ class _Positions:
         self._nodes = nodes.copy()
         while len(splits := reached[_is_split(nodes[reached])]):
             self._divide(request, rows, splits, n_threads)
-            lefts = splits + fields_of(nodes[splits]).link
+            lefts = splits + (nodes[splits] >> LINK_SHIFT & (MAX_NODES - 1))
             reached = np.concatenate([lefts, lefts + 1])
 
     def _divide(self, request: Count, rows: Rows, splits: np.ndarray, n_threads: int) -> None:
