@@ -23,7 +23,11 @@ _MOST_PROBABILITIES = 1 << 22
 
 def write_predictions(model: TableClassifier, batches: Iterable[Batch], output: Path | BinaryIO) -> int:
     """Write any copied columns, `prediction` and each class's probability. Returns the number of rows."""
-    parts = _predictions(model, batches)
+    return write_tables(model, prediction_tables(model, batches), output)
+
+
+def write_tables(model: TableClassifier, parts: Iterator[pa.Table], output: Path | BinaryIO) -> int:
+    """Write what `prediction_tables` gave, wherever that ran."""
     first = next(parts, None)
     if first is None:
         first = _answers(model, np.empty((0, len(model.classes_))))
@@ -35,7 +39,7 @@ def write_predictions(model: TableClassifier, batches: Iterable[Batch], output: 
     return n_rows
 
 
-def _predictions(model: TableClassifier, batches: Iterable[Batch]) -> Iterator[pa.Table]:
+def prediction_tables(model: TableClassifier, batches: Iterable[Batch]) -> Iterator[pa.Table]:
     for batch, copied in batches:
         for rows in spans(batch.n_rows, _MOST_PROBABILITIES // len(model.classes_)):
             whole = rows.stop - rows.start == batch.n_rows

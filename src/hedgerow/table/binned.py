@@ -109,7 +109,7 @@ def bin_table(schema: Schema, values: Values, weights: np.ndarray | None, n_thre
     rare_edges: list[tuple[np.ndarray, np.ndarray]] = []
     if values.sparse is not None:
         values = SparseValues(SparseTable(values.sparse.tocsc()))
-        numeric, rare = _frequent_and_rare(numeric, np.diff(values.sparse.indptr)[numeric], values.n_rows)
+        numeric, rare = frequent_and_rare(numeric, np.diff(values.sparse.indptr)[numeric], values.n_rows)
         sparse, rare_edges = bin_rare_columns(values.sparse, rare, n_threads)
     by_feature = np.empty((len(numeric), values.n_rows), np.uint8)
     has_missing = np.empty(len(numeric) + len(rare), np.bool_)
@@ -136,7 +136,7 @@ def bin_table(schema: Schema, values: Values, weights: np.ndarray | None, n_thre
     return BinnedTable(bins, by_feature, levels, has_missing, sparse)
 
 
-def _frequent_and_rare(columns: np.ndarray, sizes: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def frequent_and_rare(columns: np.ndarray, sizes: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Of the columns that occur, those to keep dense, and the others by descending count of non-zeros."""
     columns, sizes = columns[sizes > 0], sizes[sizes > 0]
     is_rare = (sizes < n_rows / _ROWS_PER_RARE_CELL) & (len(columns) * n_rows > _MAX_CELLS_ALL_DENSE)

@@ -19,7 +19,7 @@ from hedgerow.methods.granules.ensemble import Ensemble, answering, route
 from hedgerow.methods.granules.entropy import positions_of
 from hedgerow.methods.granules.forests import NO_COLUMNS, Grove, Shape, subseed
 from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
-from hedgerow.methods.granules.passes import Learning, Passes
+from hedgerow.methods.granules.passes import Learning, Passes, Reader
 from hedgerow.methods.granules.plan import (
     Job,
     Weighing,
@@ -136,21 +136,34 @@ class GranuleClassifier(TableClassifier):
         return cls(**(published | changes))
 
     def _fit(self, data: TrainingSet) -> None:
-        named = self._named_columns(data.schema)
         weights, seed = data.weighted_by_class(self.class_weight), seed_of(self.random_state)
+        learning, ranked = self.run_pilots(data, weights, seed)
+        self.fit_passes(
+            Passes(data, weights, learning, subseed(seed, _SETUP_STREAM)), data.schema, ranked, seed
+        )
+
+    def run_pilots(
+        self, data: TrainingSet, weights: np.ndarray | None, seed: int
+    ) -> tuple[Learning, list[int]]:
+        """From a sample of `data`: how to make members, and the columns that may deserve a spare, in turn."""
+        self._named_columns(data.schema)  # a misspelt one is refused before any work
         self._check_member(weighted=weights is not None)
         setup_seed, leaf = subseed(seed, _SETUP_STREAM), self.min_samples_leaf
         pilot, few_trees = Grove.pilot(data, weights, setup_seed), -(-self.n_estimators // 4)
         shape = pilot.best_shape(setup_seed) if leaf == "auto" else Shape(int(leaf))
-        passes = Passes(data, weights, Learning(self.member, few_trees, shape), setup_seed)
+        ranked = (
+            pilot.columns_by_importance(data.schema.n_columns, setup_seed).tolist() if self.n_spares else []
+        )
+        return Learning(self.member, few_trees, shape), ranked
 
+    def fit_passes(self, passes: Reader, schema: Schema, ranked: list[int], seed: int) -> None:
+        """The rest of the fit, which sees the rows only through `passes`."""
+        named, few_trees = self._named_columns(schema), passes.learning.member_trees
         jobs = [Job(NO_COLUMNS, self.max_members, self.n_estimators)]
         sets = spare_sets([column for column in named if column in passes.in_use])
         jobs += [Job(lost, -(-self.max_members // len(sets)), self.n_estimators) for lost in sets]
-        if self.n_spares:
-            ranked = pilot.columns_by_importance(data.schema.n_columns, setup_seed).tolist()
-            exposed = (column for column in ranked if column not in named and needs_spare(passes, column))
-            jobs += [Job(np.array([column]), 0, few_trees) for column in islice(exposed, self.n_spares)]
+        exposed = (column for column in ranked if column not in named and needs_spare(passes, column))
+        jobs += [Job(np.array([column]), 0, few_trees) for column in islice(exposed, self.n_spares)]
         weighing = self._weighing()
         self.ensembles_ = [
             fit_ensemble(passes, job, weighing, subseed(seed, number)) for number, job in enumerate(jobs)

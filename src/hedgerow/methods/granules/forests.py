@@ -32,6 +32,14 @@ class Shape(NamedTuple):
     """A node tries this many times the square root of the features."""
     max_depth: int | None = None
 
+    def growth(self, features: np.ndarray) -> Growth:
+        return Growth(
+            features_per_node=max(1, self.breadth * isqrt(len(features))),
+            subspace=lambda key: features,
+            max_depth=self.max_depth,
+            min_rows_leaf=self.min_rows_leaf,
+        )
+
 
 _SHAPES = (Shape(1, 1), Shape(3, 1), Shape(8, 1), Shape(1, 2), Shape(4, 2))
 _BROAD, _MIN_FEATURES_FOR_BROAD = Shape(1, 4), 64
@@ -87,13 +95,7 @@ class Grove:
     def grow(self, without: np.ndarray, shape: Shape, n_trees: int, seed: int) -> Forest:
         """A forest that never tests the columns `without`."""
         features = self.table.varying
-        features = features[~np.isin(self.table.bins.columns[features], without)]
-        growth = Growth(
-            features_per_node=max(1, shape.breadth * isqrt(len(features))),
-            subspace=lambda key: features,
-            max_depth=shape.max_depth,
-            min_rows_leaf=shape.min_rows_leaf,
-        )
+        growth = shape.growth(features[~np.isin(self.table.bins.columns[features], without)])
         return grow_forest(self.table, self._bag, growth, range(n_trees), seed, self.n_threads).trimmed()
 
     def unseen_proba(self, forest: Forest, rows: np.ndarray, seed: int) -> np.ndarray:

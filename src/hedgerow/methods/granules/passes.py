@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from hedgerow.methods.granules.statistics import Moments, RowCounts, some
 from hedgerow.runtime.threads import map_in_threads
 from hedgerow.table.kinds import Kind
 from hedgerow.table.names import listed
+from hedgerow.table.schema import Schema
 
 ENTROPY_ERROR = 0.005
 MAX_SCORED_ROWS = 10_000
@@ -43,6 +44,65 @@ class Trained(NamedTuple):
     """The trial rows that the member covers, by their places in `Passes.trial_rows`."""
     trial_proba: np.ndarray
     """Their probabilities, from the parts of the learner that did not see them; NaN if all did."""
+
+
+class Reader(Protocol):
+    """What a fit asks of the rows, wherever they are. `Passes` explains each part."""
+
+    learning: Learning
+    n_rows: int
+    n_classes: int
+    in_use: np.ndarray
+    gap_columns: np.ndarray
+    trial_rows: np.ndarray
+
+    @property
+    def patterns(self) -> RowCounts: ...
+
+    def class_weights(self, lacking: np.ndarray) -> np.ndarray: ...
+
+    def entropies(
+        self, column_sets: list[np.ndarray], radius: float, complete_rows_only: bool, seed: int
+    ) -> list[Entropy]: ...
+
+    def train(self, missing: np.ndarray, seed: int) -> Trained: ...
+
+    def fallback(self, lost: np.ndarray, n_trees: int, seed: int) -> Forest: ...
+
+    def brier_sums(self, votes: Votes, fallback: Forest, seed: int, choices: np.ndarray) -> np.ndarray: ...
+
+
+class Scored(NamedTuple):
+    """Ascending rows, and their probabilities from the parts of a learner that did not see them."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    proba: np.ndarray
+
+    def trained(self, learner: Learner, share: float, trial_rows: np.ndarray) -> Trained:
+        _, in_rows, places = np.intersect1d(self.rows, trial_rows, assume_unique=True, return_indices=True)
+        return Trained(learner, self._accuracy(), share, places, self.proba[in_rows])
+
+    def _accuracy(self) -> float:
+        weights = self.weights * ~np.isnan(self.proba).any(axis=1)
+        if not weights.any():  # too few rows to leave one out
+            return 1 / self.proba.shape[1]
+        return float(np.average(self.proba.argmax(axis=1) == self.labels, weights=weights))
+
+    def brier_sums(self, votes: Votes, choices: np.ndarray) -> np.ndarray:
+        sums = np.empty(len(choices))
+        for index, fallback_weight in enumerate(choices):
+            errors = votes.blended(self.proba, fallback_weight)
+            errors[np.arange(len(self.rows)), self.labels] -= 1
+            sums[index] = np.nansum(np.einsum("rc,rc,r->r", errors, errors, self.weights))
+        return sums
+
+
+def ordered_columns(schema: Schema, column_sets: list[np.ndarray]) -> np.ndarray:
+    """The columns of the sets in which cells may be near without being equal."""
+    columns = np.unique(np.concatenate(column_sets))
+    return columns[(schema.n_levels[columns] == 0) & (schema.kinds[columns] != Kind.BOOLEAN)]
 
 
 class Passes:
@@ -80,9 +140,10 @@ class Passes:
     ) -> list[Entropy]:
         if not column_sets:
             return []
-        schema, columns = self.data.schema, np.unique(np.concatenate(column_sets))
-        ordered = columns[(schema.n_levels[columns] == 0) & (schema.kinds[columns] != Kind.BOOLEAN)]
-        reaches = np.zeros(schema.n_columns)
+        ordered, reaches = (
+            ordered_columns(self.data.schema, column_sets),
+            np.zeros(self.data.schema.n_columns),
+        )
         reaches[ordered] = reaches_of(radius, Moments.of(self.data.values, ordered, self.weights).deviations)
         complete = self._counts & ~self._gaps.bits.any(axis=1)
         rows = np.flatnonzero(complete if complete_rows_only and complete.any() else self._counts)
@@ -109,14 +170,10 @@ class Passes:
             encoding = self._encoding.without(missing)
             rows = self._sample(rows, 1 + MAX_INPUT_CELLS // len(encoding.columns))
             learner, proba = self._train_on_inputs(missing, encoding, rows, np.random.default_rng(seed))
-        _, in_rows, places = np.intersect1d(rows, self.trial_rows, assume_unique=True, return_indices=True)
-        return Trained(learner, self._accuracy(rows, proba), share, places, proba[in_rows])
+        return self._scored(rows, proba).trained(learner, share, self.trial_rows)
 
-    def _accuracy(self, rows: np.ndarray, proba: np.ndarray) -> float:
-        weights = self._row_weights[rows] * ~np.isnan(proba).any(axis=1)
-        if not weights.any():  # too few rows to leave one out
-            return 1 / self.n_classes
-        return float(np.average(proba.argmax(axis=1) == self.data.labels[rows], weights=weights))
+    def _scored(self, rows: np.ndarray, proba: np.ndarray) -> Scored:
+        return Scored(rows, self.data.labels[rows], self._row_weights[rows], proba)
 
     def _train_on_inputs(
         self, missing: np.ndarray, encoding: Encoding, rows: np.ndarray, rng: np.random.Generator
@@ -144,10 +201,5 @@ class Passes:
 
     def brier_sums(self, votes: Votes, fallback: Forest, seed: int, choices: np.ndarray) -> np.ndarray:
         """The blend's squared error on the trial rows, for each of the `choices` of the fallback's weight."""
-        rows, sums = self.trial_rows, np.empty(len(choices))
-        proba = self._grove.unseen_proba(fallback, rows, seed)
-        for index, fallback_weight in enumerate(choices):
-            errors = votes.blended(proba, fallback_weight)
-            errors[np.arange(len(rows)), self.data.labels[rows]] -= 1
-            sums[index] = np.nansum(np.einsum("rc,rc,r->r", errors, errors, self._row_weights[rows]))
-        return sums
+        proba = self._grove.unseen_proba(fallback, self.trial_rows, seed)
+        return self._scored(self.trial_rows, proba).brier_sums(votes, choices)

@@ -1,4 +1,4 @@
-"""Which members to fit, and their weights: decided from what `Passes` reports, never from rows."""
+"""Which members to fit, and their weights: decided from what a `Reader` reports, never from rows."""
 
 from dataclasses import dataclass, replace
 from itertools import chain, combinations, islice
@@ -10,7 +10,7 @@ from scipy.special import chdtrc, rel_entr
 from hedgerow.methods.granules.ensemble import Ensemble, Member, Votes
 from hedgerow.methods.granules.forests import NO_COLUMNS, subseed
 from hedgerow.methods.granules.gaps import choose_granules
-from hedgerow.methods.granules.passes import Passes
+from hedgerow.methods.granules.passes import Reader
 
 _MAX_COMBINATIONS = 8
 _FEW_GAPS = 30
@@ -47,7 +47,7 @@ def spare_sets(named: list[int]) -> list[np.ndarray]:
     return [np.sort(columns).astype(np.int64) for columns in sets]
 
 
-def needs_spare(passes: Passes, column: int) -> bool:
+def needs_spare(passes: Reader, column: int) -> bool:
     """Whether training has taught the fallback nothing about gaps in `column`, which a spare would hide.
 
     That is so if the gaps are few, and a G-test finds nothing special in the classes of their rows.
@@ -60,7 +60,7 @@ def needs_spare(passes: Passes, column: int) -> bool:
     return found.sum() < _FEW_GAPS and chdtrc(np.count_nonzero(shares) - 1, statistic) > _SIGNIFICANCE
 
 
-def fit_ensemble(passes: Passes, job: Job, weighing: Weighing, seed: int) -> Ensemble:
+def fit_ensemble(passes: Reader, job: Job, weighing: Weighing, seed: int) -> Ensemble:
     members, votes = _fit_members(passes, job, weighing, seed) if job.max_members else ((), None)
     seed, choices = subseed(seed, _FALLBACK_STREAM), weighing.fallback_weights
     fallback, best = passes.fallback(job.lost, job.n_trees, seed), 0
@@ -69,7 +69,7 @@ def fit_ensemble(passes: Passes, job: Job, weighing: Weighing, seed: int) -> Ens
     return Ensemble(job.lost, members, fallback, float(choices[best]))
 
 
-def _fit_members(passes: Passes, job: Job, weighing: Weighing, seed: int) -> tuple[tuple[Member, ...], Votes]:
+def _fit_members(passes: Reader, job: Job, weighing: Weighing, seed: int) -> tuple[tuple[Member, ...], Votes]:
     """The members, weighted by the paper's equation 8, and their votes on the trial rows."""
     granules = choose_granules(
         passes.patterns, passes.gap_columns, job.lost, len(passes.in_use), job.max_members, weighing.min_rows
@@ -92,12 +92,12 @@ def _fit_members(passes: Passes, job: Job, weighing: Weighing, seed: int) -> tup
     return weighted, Votes(votes.sums / total, votes.weights / total)
 
 
-def empty_row_proba(passes: Passes) -> np.ndarray:
+def empty_row_proba(passes: Reader) -> np.ndarray:
     """The classes' shares among the wholly empty training rows, with their shares in all as one row more."""
     weights = passes.class_weights(lacking=passes.in_use) + _class_shares(passes)
     return weights / weights.sum()
 
 
-def _class_shares(passes: Passes) -> np.ndarray:
+def _class_shares(passes: Reader) -> np.ndarray:
     weights = passes.class_weights(lacking=NO_COLUMNS)
     return weights / weights.sum()
