@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
-from hedgerow.cli import decisions, separation, summary
+from hedgerow.cli import decisions, on_spark, separation, summary
 from hedgerow.cli.methods import Method, new_estimator
 from hedgerow.cli.options import AsJson, Data, Drop, Seed, Target, reads_tables
+from hedgerow.cli.reporting import ReportFile, ReportPath
 from hedgerow.cli.terminal import progress_bar
 from hedgerow.errors import HedgerowError
 from hedgerow.store.atomic import check_destination
@@ -54,6 +55,8 @@ def fit(
     increasing: decisions.Increasing = None,
     decreasing: decisions.Decreasing = None,
     positive: decisions.Positive = None,
+    spark: on_spark.Master = None,
+    report: ReportPath = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model, score it on unseen rows and save it."""
@@ -84,24 +87,37 @@ def fit(
         check_destination(output, [path for each in (source, *valid_source) for path in each.paths])
         if output.exists() and format_by_name(output):
             raise HedgerowError(f"Will not write a model over the table {output}. End its name in .hedgerow.")
-        with progress_bar("Reading"):
-            rows, apart = separation.separate(source, source.training_set(target, drop or ()), time, group)
-            classes = encode_labels(rows.y)[0]
-            if valid_source:
-                apart = replace(apart, valid=separation.validation_rows(valid_source[0], rows, classes))
-        decisions.match_labels(model, positive, classes)
-        # Scoring comes first, so that its models and the final one are never in memory together.
-        with progress_bar("Scoring"):
-            validation = validate(model, rows.X, rows.y, seed, apart)
-        with progress_bar("Fitting"):
-            apart.fit(model, rows.X, rows.y)
+        if spark is not None:
+            on_spark.refuse({"--valid": valid, "--time": time, "--group": group, "--report": report})
+            model, counted, validation, notes = on_spark.fit(
+                spark, model, source, reading, target, drop or (), positive, seed
+            )
+        else:
+            with progress_bar("Reading"):
+                rows, apart = separation.separate(
+                    source, source.training_set(target, drop or ()), time, group
+                )
+                classes = encode_labels(rows.y)[0]
+                if valid_source:
+                    apart = replace(apart, valid=separation.validation_rows(valid_source[0], rows, classes))
+            decisions.match_labels(model, positive, classes)
+            page = ReportFile(report, output, [source, *valid_source], classes, seed) if report else None
+            in_file = (source.names or []) if report else []
+            # Scoring comes first, so that its models and the final one are never in memory together.
+            with progress_bar("Scoring"):
+                validation = validate(model, rows.X, rows.y, seed, apart, page.on_fold if page else None)
+            with progress_bar("Fitting"):
+                apart.fit(model, rows.X, rows.y)
+            counted, notes = summary.Counted(rows.target, len(rows.y), rows.n_unlabelled), ()
     with progress_bar("Saving"):
-        save(model, output, target=rows.target)
-    fitted = summary.Fit(method, model, rows, validation, output, perf_counter() - started)
+        save(model, output, target=counted.target)
+    fitted = summary.Fit(method, model, counted, validation, output, perf_counter() - started, notes)
     if as_json:
         summary.print_json(summary.fit_fields(fitted))
     else:
         summary.print_fit(fitted)
+    if report and page:
+        page.write_fit(fitted, rows, in_file)
 
 
 def _model_path(data: str) -> Path:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from hedgerow.cli import summary
+from hedgerow.cli import on_spark, summary
 from hedgerow.cli.options import AsJson, Data, Model, reads_tables
+from hedgerow.cli.reporting import ReportFile, ReportPath
 from hedgerow.cli.terminal import counted, printable, progress_bar
 from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.store.atomic import check_destination
@@ -35,6 +36,7 @@ def predict(
         list[str] | None,
         Option(metavar="COLUMN", help="A column to copy to the output, such as an ID. Repeatable."),
     ] = None,
+    spark: on_spark.Master = None,
 ) -> None:
     """Write each row's prediction and probabilities, in the rows' order."""
     from hedgerow.store.model_file import read_classifier
@@ -48,8 +50,13 @@ def predict(
         with Source(data, reading) as source:
             if output:
                 check_destination(output, [model_file, *source.paths])
-            batches = _watched(model, source.batches_keeping(model.schema_, keep or ()))
-            n_rows = write_predictions(model, batches, output or sys.stdout.buffer)
+            destination = output or sys.stdout.buffer
+            if spark is not None:
+                n_rows, gaps = on_spark.predict(spark, model, source, reading, keep or (), destination)
+                _warn_of(model.drift(gaps))
+            else:
+                batches = _watched(model, source.batches_keeping(model.schema_, keep or ()))
+                n_rows = write_predictions(model, batches, destination)
     if output:
         print(f"Wrote {counted(n_rows, 'prediction')} to {printable(output)}.", file=sys.stderr)
 
@@ -84,6 +91,7 @@ def evaluate(
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Also score the rows of each value of this column.")
     ] = None,
+    report: ReportPath = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled rows."""
@@ -97,11 +105,13 @@ def evaluate(
         if target is None:
             raise HedgerowError(f"{model_file} does not record the column of labels. Name it with --target.")
         with Source(data, reading) as source:
-            found = evaluate_batches(
-                model, source.labelled_batches(model.schema_, target, model.classes_, by)
-            )
+            page = ReportFile(report, model_file, [source], model.classes_) if report else None
+            batches = source.labelled_batches(model.schema_, target, model.classes_, by)
+            found = evaluate_batches(model, page.sampling(model, batches) if page else batches)
     _warn_of(model.drift(found.gaps))
     if as_json:
         summary.print_json(summary.evaluation_fields(found))
     else:
         summary.print_evaluation(found, by)
+    if page:
+        page.write_evaluation(model, found)

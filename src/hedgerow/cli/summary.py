@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from hedgerow.scoring.evaluation import Evaluation
     from hedgerow.scoring.metrics import Scores
     from hedgerow.scoring.validation import Validation
-    from hedgerow.table.reading import Labelled
     from hedgerow.table.schema import Schema
 
 _MOST_LINES = 40
@@ -27,13 +26,23 @@ _SCORED = {
 
 
 @dataclass(frozen=True)
+class Counted:
+    """The rows that a model was fitted on."""
+
+    target: str
+    n_rows: int
+    n_unlabelled: int
+
+
+@dataclass(frozen=True)
 class Fit:
     method: str
     model: "TableClassifier"
-    data: "Labelled"
+    data: Counted
     validation: "Validation | None"
     path: Path
     seconds: float
+    cluster_notes: tuple[str, ...] = ()
 
 
 def print_json(content: dict[str, Any]) -> None:
@@ -47,7 +56,7 @@ def score_fields(scores: "Scores | None") -> dict[str, Any]:
 
 
 def fit_fields(fit: Fit) -> dict[str, Any]:
-    scores, schema = score_fields(fit.validation and fit.validation.scores), fit.model.schema_
+    scores, schema = score_fields(fit.validation.scores if fit.validation else None), fit.model.schema_
     scored_rows, validation = scores.pop("rows"), None
     if fit.validation:
         validation = {**vars(fit.validation), "rows": scored_rows}
@@ -56,12 +65,12 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
         "model": str(fit.path),
         "method": fit.method,
         "target": fit.data.target,
-        "rows": len(fit.data.y),
+        "rows": fit.data.n_rows,
         "unlabelled_rows": fit.data.n_unlabelled,
         "seconds": round(fit.seconds, 3),
         **scores,
         "validation": validation,
-        "notes": _notes(fit.model),
+        "notes": [*_notes(fit.model), *fit.cluster_notes],
         "n_columns": schema.n_columns,
         "columns": [column._asdict() for column in schema.describe(_MOST_JSON_COLUMNS)],
     }
@@ -71,14 +80,14 @@ def print_fit(fit: Fit) -> None:
     schema, validation = fit.model.schema_, fit.validation
     print(
         f"Predicting {printable(fit.data.target)} ({counted(len(fit.model.classes_), 'class')}) from "
-        f"{counted(len(fit.data.y), 'row')} and {counted(schema.n_columns, 'column')}."
+        f"{counted(fit.data.n_rows, 'row')} and {counted(schema.n_columns, 'column')}."
         f"{unlabelled_note(fit.data.n_unlabelled)}"
     )
     if schema.n_columns <= _MOST_LINES:
         print_table(["Column", "Taken for", ""], schema.describe(), "<<<")
     else:
         print_table(["Taken for", "Columns", ""], _columns_by_kind(schema), "<><")
-    if notes := _notes(fit.model):
+    if notes := [*_notes(fit.model), *fit.cluster_notes]:
         print("", *map(printable, notes), sep="\n")
     if validation is None:
         print("\nNo scores: there are too few different rows to fit on some and score on others.")
@@ -89,13 +98,17 @@ def print_fit(fit: Fit) -> None:
     print(f"\nSaved {printable(fit.path)} ({shown}), fitted on all rows. Took {fit.seconds:,.1f} s.")
 
 
-def _print_validation(validation: "Validation") -> None:
+def validation_sentence(validation: "Validation") -> str:
     scored, fitted = _SCORED[validation.split]
     models = "a model" if validation.folds == 1 else f"{validation.folds} models, each"
-    print(
-        f"\nScores on {counted(validation.scores.rows, scored)}, by {models} fitted on "
+    return (
+        f"Scores on {counted(validation.scores.rows, scored)}, by {models} fitted on "
         f"{'' if validation.folds == 1 else 'up to '}{validation.fitted_rows:,} {fitted}."
     )
+
+
+def _print_validation(validation: "Validation") -> None:
+    print(f"\n{validation_sentence(validation)}")
     if validation.repeated_rows:
         fate = "stayed on one side" if validation.split == "random" else "to a row fitted on were not scored"
         repeats = counted(validation.repeated_rows, "repeat")

@@ -1,0 +1,172 @@
+"""Growing forests on a spread table: whole trees in each task, or tops from counts and shuffled subtrees."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import Any
+
+import numpy as np
+from pyspark import Broadcast, cloudpickle
+
+from hedgerow.engine.bagging import make_bag
+from hedgerow.engine.counts import rows_of
+from hedgerow.engine.forest import Forest
+from hedgerow.engine.levelwise.forests import Subtree, Tops
+from hedgerow.engine.levelwise.sapling import InconsistentCounts
+from hedgerow.engine.nodes import MAX_FEATURES
+from hedgerow.engine.training import Grower, Growth
+from hedgerow.engine.tree import Tree
+from hedgerow.runtime.progress import report
+from hedgerow.runtime.threads import spans
+from hedgerow.spark.cluster import Cluster
+from hedgerow.spark.codes import Coded
+from hedgerow.spark.spread import Draw, Layout, Spread, shard_of
+from hedgerow.table.limits import refuse_over
+
+_STAGE = "Growing trees"
+_TREE_BYTES_PER_ROW = 24
+"""At most two nodes and a tally."""
+_TOPS_AT_ONCE = 32
+_REDUCERS_PER_WAVE = 64
+_CLUSTERS_PER_SLOT = 8
+
+
+def grow_forest(spread: Spread, draw: Draw, growth: Growth, trees: range, seed: int) -> Forest:
+    """What `engine.training.grow_forest` gives for the whole table."""
+    return Forest.of(grow_trees(spread, draw, growth, trees, seed), spread.bins, draw.n_classes)
+
+
+def grow_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, seed: int) -> Iterator[Tree]:
+    refuse_over(MAX_FEATURES, spread.bins.n_features, "The table", "columns in use", "Drop some of them.")
+    if spread.is_whole:
+        return whole_trees(spread.cluster, spread.whole, spread.shared_layout, draw, growth, trees, seed)
+    return _grafted_trees(spread, draw, growth, trees, seed)
+
+
+@dataclass(frozen=True)
+class _WithCode:
+    value: Any
+
+    def __reduce__(self) -> tuple:
+        return pickle.loads, (cloudpickle.dumps(self.value),)
+
+
+def _with_code(growth: Growth) -> Any:
+    """What arrives as `growth`, which holds a lambda: broadcasts are otherwise pickled the plain way."""
+    return _WithCode(growth)
+
+
+def _never() -> np.ndarray:
+    """A flag to stop at. Spark stops a task by ending its process."""
+    return np.zeros(1, np.bool_)
+
+
+@dataclass
+class _TreeWork:
+    """One task's copy sets up a grower once, for all its trees."""
+
+    whole: "Broadcast[Coded]"
+    layout: "Broadcast[Layout]"
+    growth: "Broadcast[Growth]"
+    draw: Draw
+    trees: range
+    seed: int
+
+    @cached_property
+    def _grower(self) -> Grower:
+        coded = self.whole.value
+        return Grower(
+            self.layout.value.table(coded), self.draw.bag(coded, False), self.growth.value, _never()
+        )
+
+    def __call__(self, cluster: int, _: list[Any]) -> Tree:
+        return self._grower.grow(self.seed, self.trees[cluster])
+
+
+def whole_trees(
+    cluster: Cluster,
+    whole: "Broadcast[Coded]",
+    layout: "Broadcast[Layout]",
+    draw: Draw,
+    growth: Growth,
+    trees: range,
+    seed: int,
+) -> Iterator[Tree]:
+    """In waves that the driver can take: sized by the largest possible tree, then by those seen."""
+    n_ranks = int(layout.value.coding.bins.level_starts[-1])
+    tree_bytes, n_done = _TREE_BYTES_PER_ROW * draw.n_counted + n_ranks, 0
+    with cluster.lend(_with_code(growth)) as shared:
+        while n_done < len(trees):
+            n_slots = cluster.n_slots
+            wave = trees[n_done:][: n_slots * max(1, cluster.memory.result_bytes // (n_slots * tree_bytes))]
+            work = _TreeWork(whole, layout, shared, draw, wave, seed)
+            grown = cluster.run(_STAGE, np.ones(len(wave)), work, result_bytes=len(wave) * tree_bytes)
+            tree_bytes = ceil(1.2 * max(sum(array.nbytes for array in tree) for tree in grown))
+            n_done += len(wave)
+            report(_STAGE, n_done, len(trees))
+            yield from grown
+
+
+def _grafted_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, seed: int) -> Iterator[Tree]:
+    cluster = spread.cluster
+    total = draw.n_draws or draw.totals.total * draw.totals.scale
+    row_weight = max(1.0, total / draw.n_counted)
+    # A reducer gets a fair share and at worst one subtree more, so each may take half of its room.
+    capacity = max(2, int(row_weight * cluster.memory.rows_to_grow_on(spread.row_bytes)) // 2)
+    with cluster.lend(_with_code(growth)) as shared:
+        for some in spans(len(trees), _TOPS_AT_ONCE):
+            n_pieces = max(2.0, _CLUSTERS_PER_SLOT * cluster.n_slots / len(trees[some]))
+            subtree_weight = max(1, min(capacity, int(1.5 * total / n_pieces)))
+            tops = Tops(spread.counts(draw), growth, trees[some], seed, 1, subtree_weight)
+            yield from tops.trees(_finished(spread, draw, shared, tops, capacity, row_weight))
+            report(_STAGE, some.stop, len(trees))
+
+
+def _finished(
+    spread: Spread, draw: Draw, growth: "Broadcast[Growth]", tops: Tops, capacity: int, row_weight: float
+) -> Iterator[Tree]:
+    """The subtrees in order, a wave at a time, so that the shuffle files of few are on disk at once."""
+    cluster, layout = spread.cluster, spread.shared_layout
+    weights = np.array([subtree.weight for subtree in tops.subtrees], np.float64)
+    n_rows = weights / row_weight
+    wave_of = np.cumsum(weights) // (capacity * max(_REDUCERS_PER_WAVE, 4 * cluster.n_slots))
+    with cluster.lend((tops.request(), tops.subtrees)) as shared:
+        for wave in np.unique(wave_of):
+            first, end = wave_of.searchsorted(wave), wave_of.searchsorted(wave, "right")
+            yield from cluster.run(
+                "Finishing subtrees",
+                n_rows[first:end] * np.log2(1 + n_rows[first:end]),
+                _finisher(layout, growth, shared, draw.n_classes, first),
+                spread.shards.flatMap(_cutter(layout, shared, draw, first, end)),
+                n_reducers=ceil(weights[first:end].sum() / capacity),
+                result_bytes=int(_TREE_BYTES_PER_ROW * n_rows[first:end].sum()),
+            )
+
+
+def _cutter(layout: Broadcast, tops: Broadcast, draw: Draw, first: int, end: int) -> Callable:
+    def cut(coded: Coded) -> Iterator[tuple[int, Coded]]:
+        for subtree, entries in shard_of(coded, layout.value, draw).entries(tops.value[0]):
+            if first <= subtree < end:
+                rows = coded._replace(weights=None).take(rows_of(entries))
+                yield subtree - first, rows._replace(weights=(entries >> 32).astype(np.int32))
+
+    return cut
+
+
+def _finisher(layout: Broadcast, growth: Broadcast, tops: Broadcast, n_classes: int, first: int) -> Callable:
+    def finish(cluster: int, pieces: list[Coded]) -> Tree:
+        subtree: Subtree = tops.value[1][first + cluster]
+        coded = Coded.join(sorted(pieces, key=lambda piece: piece.numbers[0]))
+        pieces.clear()
+        assert coded.weights is not None
+        if coded.weights.sum() != subtree.weight:
+            raise InconsistentCounts
+        labels = coded.labels.astype(np.int32)
+        grower = Grower(
+            layout.value.table(coded), make_bag(labels, n_classes, None, None), growth.value, _never()
+        )
+        return subtree.finish(grower, coded.weights.astype(np.int64) << 32 | np.arange(len(labels)), labels)
+
+    return finish

@@ -1,0 +1,68 @@
+"""How much a Python worker may hold, and how much may reach the driver at once."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+from hedgerow.errors import HedgerowError
+
+SETTING = "spark.hedgerow.workerMemory"
+_MIB = 1 << 20
+_INTERPRETER_BYTES = 200 * _MIB
+"""A worker that has loaded PySpark, Arrow, Numba and the kernels."""
+_LEAST_ROOM = 32 * _MIB
+_COPIES = 4
+"""Codes are held by row and by feature, and twice more while they arrive."""
+_GROWER_BYTES_PER_ROW = 100
+
+
+@dataclass(frozen=True)
+class Memory:
+    room: int
+    """The bytes that one Python worker has for data."""
+    result_bytes: int
+    """The most that one job sends to the driver."""
+    driver_bytes: int
+    """The heap of the driver's JVM."""
+
+    @classmethod
+    def of(cls, spark: Any) -> Self:
+        get = spark.sparkContext.getConf().get
+        driver_bytes = _bytes(get("spark.driver.memory", "1g"))
+        most_result = _bytes(get("spark.driver.maxResultSize", "1g"), unit=1) or driver_bytes
+        room = max(_worker_bytes(spark) - _INTERPRETER_BYTES, _LEAST_ROOM)
+        return cls(room, min(most_result // 2, driver_bytes // 4), driver_bytes)
+
+    def rows_to_grow_on(self, row_bytes: float) -> int:
+        """How many rows, of so many bytes of codes, a worker can grow a tree on."""
+        return max(1, int(self.room / (_COPIES * row_bytes + _GROWER_BYTES_PER_ROW)))
+
+    def rows_to_hold(self, row_bytes: float) -> int:
+        """How many raw rows a worker can fit a model on."""
+        return max(1, int(self.room / (_COPIES * row_bytes + 1)))
+
+
+def _worker_bytes(spark: Any) -> int:
+    if given := spark.conf.get(SETTING, None):
+        return _bytes(given)
+    context = spark.sparkContext
+    get = context.getConf().get
+    is_local = re.fullmatch(r"local(\[.*\])?", context.master)
+    n_cores = context.defaultParallelism if is_local else int(get("spark.executor.cores", "0"))
+    n_tasks = max(
+        1,
+        (n_cores or min(os.cpu_count() or 1, context.defaultParallelism)) // int(get("spark.task.cpus", "1")),
+    )
+    if limit := get("spark.executor.pyspark.memory"):
+        return _bytes(limit) // n_tasks
+    if is_local and hasattr(os, "sysconf"):
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2 // n_tasks
+    return _bytes(get("spark.executor.memory", "1g")) // n_tasks
+
+
+def _bytes(size: str, unit: int = _MIB) -> int:
+    """A size as Spark writes it. A bare number counts in `unit`."""
+    if not (found := re.fullmatch(r"(\d+)\s*(?:([kmgt])b?|(b))?", size.strip().lower())):
+        raise HedgerowError(f"{size!r} is not an amount of memory. Write it as in 512m or 4g.")
+    return int(found[1]) * (1024 ** (1 + "kmgt".index(found[2])) if found[2] else 1 if found[3] else unit)

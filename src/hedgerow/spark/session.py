@@ -1,0 +1,90 @@
+"""Starting Spark, and turning its failures into plain messages."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException, PySparkRuntimeError
+from pyspark.sql import SparkSession
+
+from hedgerow.errors import HedgerowError
+
+_JAVA_ADVICE = "Install Java 17 or later, and put `java` on the PATH or set JAVA_HOME."
+_OURS = re.compile(r"^hedgerow\.[\w.]+(?:Error|Counts): (.+)$", re.MULTILINE)
+_NOT_INSTALLED = re.compile(r"No module named '(hedgerow|numba|pyarrow|scipy|sklearn)")
+_NO_MEMORY = re.compile(r"MemoryError|Java heap space")
+
+
+def start_session(master: str = "local[*]", settings: dict[str, str] | None = None) -> SparkSession:
+    """The running session, or a new one on `master`. A local one listens on loopback only."""
+    if running := SparkSession.getActiveSession():
+        return running
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=home and str(Path(home, "bin"))):
+        raise HedgerowError(
+            f"Spark needs Java, and there is none {f'in {home}' if home else 'here'}. {_JAVA_ADVICE}"
+        )
+    defaults = {"spark.ui.showConsoleProgress": "false"}
+    if master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        defaults |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+    builder = SparkSession.Builder().master(master).appName("hedgerow")
+    try:
+        return builder.config(map={**defaults, **(settings or {})}).getOrCreate()
+    except PySparkRuntimeError as error:
+        raise HedgerowError(f"Java stopped before Spark could start. {_JAVA_ADVICE}") from error
+    except (Py4JJavaError, PySparkException) as error:
+        raise HedgerowError(
+            f"Spark did not start on {master!r}: {_first_line(error)} "
+            "Name a master such as local[*], yarn or spark://HOST:7077."
+        ) from None
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise a task's error about the input, and the usual faults of a cluster, without Java's trace."""
+    try:
+        yield
+    except (Py4JJavaError, PySparkException) as error:
+        text = str(error)
+        if ours := _OURS.search(text):
+            raise HedgerowError(ours[1]) from None
+        if lacking := _NOT_INSTALLED.search(text):
+            raise HedgerowError(
+                f"The executors' Python lacks {lacking[1]}. Install Hedgerow on every worker, or send an "
+                "environment with spark-submit --archives, and name its Python in PYSPARK_PYTHON."
+            ) from None
+        if _NO_MEMORY.search(text):
+            raise HedgerowError(
+                "Spark ran out of memory. Raise spark.executor.memory and spark.driver.memory, or set "
+                "spark.hedgerow.workerMemory to less."
+            ) from None
+        raise
+
+
+@contextmanager
+def own_session(master: str) -> Iterator[SparkSession]:
+    """A silent session for one command, which also stops it. Every failure becomes one line."""
+    was_running = SparkSession.getActiveSession() is not None
+    logging = Path(__file__).with_name("log4j2.properties").as_uri()
+    spark = start_session(
+        master, {"spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={logging}"}
+    )
+    try:
+        yield spark
+    except (Py4JJavaError, PySparkException) as error:
+        raise HedgerowError(f"Spark failed: {_first_line(error)}") from None
+    finally:
+        if not was_running:
+            spark.stop()
+
+
+def _first_line(error: Exception) -> str:
+    text = error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else str(error)
+    return (text or type(error).__name__).strip().partition("\n")[0].rstrip(".") + "."
