@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from hedgerow.methods.wide.selector import GainRatioSelector as GainRatioSelector
     from hedgerow.report.explainer import Explainer as Explainer
     from hedgerow.report.importance import permutation_importance as permutation_importance
+    from hedgerow.report.page.report import Report as Report
     from hedgerow.report.rules import Rules as Rules
     from hedgerow.store.model_file import load as load
     from hedgerow.store.model_file import save as save
+    from hedgerow.store.onnx.export import to_onnx as to_onnx
     from hedgerow.table.reading import read_table as read_table
 
 # Names load on first use, so that `hedgerow --help` imports neither Numba nor scikit-learn.
@@ -36,6 +38,8 @@ _MODULES = {
     "load": "store.model_file",
     "Explainer": "report.explainer",
     "permutation_importance": "report.importance",
+    "to_onnx": "store.onnx.export",
+    "Report": "report.page.report",
     "read_table": "table.reading",
     "save": "store.model_file",
     "tolerance_entropy": "methods.granules.entropy",

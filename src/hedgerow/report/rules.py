@@ -107,9 +107,9 @@ class Rules:
         parts = []
         for rule in self:
             conditions = "\n AND ".join(rule.conditions) or "true"
-            confidence = "n/a" if rule.confidence is None else _percent(rule.confidence)
+            confidence = "n/a" if rule.confidence is None else percent(rule.confidence)
             parts.append(
-                f"  IF {conditions}\nTHEN {plain(rule.label)}  (support {_percent(rule.support)}, "
+                f"  IF {conditions}\nTHEN {plain(rule.label)}  (support {percent(rule.support)}, "
                 f"{_rows(rule.rows)}; confidence {confidence})"
             )
         return "\n\n".join([*parts, self._note("Support and confidence are")])
@@ -159,7 +159,7 @@ class Rules:
         rule = self._rule(branch)
         if branch.children:
             return f"{branch.n_leaves:,} leaves, " * is_end + _rows(rule.rows)
-        share = "" if rule.confidence is None else f"{_percent(rule.confidence)} of "
+        share = "" if rule.confidence is None else f"{percent(rule.confidence)} of "
         return f"{plain(rule.label)} ({share}{_rows(rule.rows)})"
 
     def _note(self, figures: str = "Figures are") -> str:
@@ -173,7 +173,7 @@ def _checked(max_depth: int | None) -> int | None:
     return max_depth
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Never 0% or 100% unless it is."""
     if 0 < share < 0.001:
         return "<0.1%"

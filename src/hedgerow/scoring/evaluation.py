@@ -33,6 +33,7 @@ class Evaluation:
     gaps: GapTally
     segments: list[Segment]
     """In the order of their values."""
+    outcomes: Outcomes
 
 
 def evaluate_batches(model: Any, batches: Iterable[Any]) -> Evaluation:
@@ -48,12 +49,12 @@ def evaluate_batches(model: Any, batches: Iterable[Any]) -> Evaluation:
                 segments.add(batch.by)
     if not parts:
         raise HedgerowError("No row has a label, so there is nothing to score. Use `hedgerow predict`.")
-    outcomes = _joined(parts)
+    truth, predicted, probabilities = outcomes = _joined(parts)
     by_segment = [
         Segment(value, score(model.classes_, *(array[rows] for array in outcomes)))
         for value, rows in segments.rows()
     ]
-    return Evaluation(score(model.classes_, *outcomes), n_unlabelled, gaps, by_segment)
+    return Evaluation(score(model.classes_, *outcomes), n_unlabelled, gaps, by_segment, (truth, predicted, probabilities))
 
 
 def outcomes_of(model: Any, X: Any, truth: np.ndarray, classes: np.ndarray) -> Outcomes:
