@@ -75,7 +75,9 @@ def test_a_stray_word_is_one_warning(fit, loans):
 def test_a_wide_table_is_summed_up_by_kind(fit, loans):
     table = pd.DataFrame(np.random.default_rng(0).random((60, 100))).add_prefix("gene")
     table.assign(site=["a", "b", "c"] * 20, repaid=[0, 1] * 30).to_csv("wide.csv", index=False)
-    assert re.search(r"number +100 +gene0, .*\n +category +1 +site\n", fit("wide.csv").out)
+    assert re.search(
+        r"number +100 +gene0, .*\n +category +1 +site\n", fit("wide.csv", "--method", "forest").out
+    )
 
 
 def test_names_cannot_steer_the_terminal(fit, loans):

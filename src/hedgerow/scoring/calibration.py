@@ -89,7 +89,7 @@ def fit_calibration(
         ) + pull
 
     bounds = [np.log(_FLOOR_BOUNDS), *[np.log(_SLOPE_BOUNDS)] * n_slopes]
-    bounds += [(-_LARGEST_OFFSET, _LARGEST_OFFSET)] * n_classes
+    bounds += [np.array([-_LARGEST_OFFSET, _LARGEST_OFFSET])] * n_classes
     options = {"ftol": _TOLERANCE / 10, "gtol": _TOLERANCE, "maxiter": 60}
     best = minimize(loss_and_gradient, usual, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     slopes = np.resize(np.exp(best[1 : 1 + n_slopes]), n_classes)

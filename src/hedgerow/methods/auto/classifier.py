@@ -148,7 +148,9 @@ class AutoClassifier(TableClassifier):
         trends = None
         if self.monotonic_cst is not None:
             found = column_trends(self.monotonic_cst, data.schema, len(data.classes))
-            trends = {data.schema.name_of(column): int(found[column]) for column in np.flatnonzero(found)}
+            trends = {
+                data.schema.name_of(column): int(found[column]) for column in found.nonzero()[0].tolist()
+            }
         return Goal(
             self.metric,
             self.n_estimators,

@@ -19,7 +19,7 @@ from hedgerow.table.inputs import MatrixTable
 from hedgerow.table.values import ColumnValues, MatrixValues, Values
 
 _MOST_ROWS_OUT_OF_BAG = 12_000
-_TRAIN_BOUNDS, _TEST_BOUNDS = (8_000, 48_000), (8_000, 16_000)
+_TRAIN_BOUNDS, _TEST_BOUNDS = (12_000, 48_000), (8_000, 16_000)
 _MOST_CELLS, _LEAST_ROWS = 20_000_000, 2_000
 _MOST_VOTES = 2_000_000
 _ROWS_TIMES_TREES = 100_000
@@ -68,7 +68,9 @@ class Course:
 
     def _n_trees(self, candidate: Candidate, n_estimators: int) -> int:
         n_rows = sum(len(leg.train.labels) for leg in self.legs)
-        affordable = _ROWS_TIMES_TREES * (1 if candidate.is_forest else 3) // n_rows
+        # Several folds are a short table's, whose fit should feel instant.
+        effort = 6 if len(self.legs) == 1 else 1 if candidate.is_forest else 3
+        affordable = effort * _ROWS_TIMES_TREES // n_rows
         return _even_count(affordable, _TREES_HELD_OUT, n_estimators)
 
     def run(

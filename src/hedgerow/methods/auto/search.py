@@ -17,6 +17,8 @@ CLEARLY = 1.645
 """Standard errors: one chance in twenty."""
 _LEAST_GAIN, _LEAST_GAIN_OF_BREADTH = 0.002, 0.01
 """Shares of the loss. A broader search at each split must also pay for its time."""
+_NOISE = 0.01
+"""Larger leaves are cheap to try, so a rise of this share does not end their ladder."""
 _LEAVES, _BREADTHS = (4, 16, 64, 256), (3, 9)
 _LEAST_LEAVES_PER_TREE = 16
 _MOST_PARTS, _MOST_CONTENDERS = 3, 5
@@ -70,7 +72,7 @@ class Search:
         if "forest" in kinds:
             if time_column is not None:
                 best = self._climb(best, [replace(best, left_out=time_column)])
-            best = self._climb(best, self._larger_leaves(best))
+            best = self._climb(best, self._larger_leaves(best), -_NOISE)
             broad = self._climb(best, self._broader(best), _LEAST_GAIN_OF_BREADTH)
             best = best if broad == best else self._climb(broad, self._larger_leaves(broad))
         for kind in kinds:
@@ -86,8 +88,9 @@ class Search:
     def choice(self) -> Entry:
         """The best affordable candidate with those that add to it, if that clearly beats the plain one."""
         plain = self.entries[PLAIN]
-        affordable = [entry for entry in self.entries.values() if self._has_time_for(entry.final_seconds)]
-        best, *others = sorted(affordable or [plain], key=lambda entry: entry.loss)[:_MOST_CONTENDERS]
+        seconds = max(self._goal.deadline - time.monotonic(), plain.final_seconds)
+        affordable = [entry for entry in self.entries.values() if entry.final_seconds <= seconds]
+        best, *others = sorted(affordable, key=lambda entry: entry.loss)[:_MOST_CONTENDERS]
         for other in others:
             if len(best.candidates) < min(_MOST_PARTS, self._goal.n_estimators):
                 blend = self._entry(best.candidates + other.candidates, *best.blended(other))
@@ -113,11 +116,12 @@ class Search:
         ]
 
     def _climb(self, best: Candidate, steps: list[Candidate], least_gain: float = 0.0) -> Candidate:
+        """The best of `best` and `steps`, which are tried in order until one fails to gain enough."""
         for step in steps:
             entry = self._try(step)
             if entry is None or not _gains(entry, self.entries[best], least_gain):
                 break
-            best = step
+            best = step if _gains(entry, self.entries[best], 0) else best
         return best
 
     def _try(self, candidate: Candidate) -> Entry | None:
@@ -144,12 +148,9 @@ class Search:
 
     def _must_stop(self) -> bool:
         """Whether what is left of the budget is needed to fit the leader."""
-        if self.entries and not self._has_time_for(1.5 * self._leader().final_seconds):
+        if self.entries and time.monotonic() + 1.5 * self._leader().final_seconds > self._goal.deadline:
             self.is_cut_short = True
         return self.is_cut_short
-
-    def _has_time_for(self, seconds: float) -> bool:
-        return time.monotonic() + seconds < self._goal.deadline
 
     def _leader(self) -> Entry:
         return min(self.entries.values(), key=lambda entry: entry.loss)

@@ -11,6 +11,7 @@ from hedgerow.scoring.splits import some_of
 
 _MOST_VOTES, _LEAST_ROWS_PER_CLASS = 60_000, 20
 _LEAST_TREES = 20
+_MOST_COLUMNS_COMPARED, _MOST_NON_ZEROS_COMPARED = 128, 20_000_000
 
 
 def out_of_bag_votes(
@@ -23,8 +24,7 @@ def out_of_bag_votes(
     forests = [part.estimator for part in parts if isinstance(part.estimator, ForestClassifier)]
     if len(forests) < len(parts) or min(forest.n_estimators for forest in forests) < _LEAST_TREES:
         return None
-    _, first_rows, counts = np.unique(copies(data.values, data.schema.features), True, return_counts=True)
-    lone = np.sort(first_rows[counts == 1])
+    lone = _rows_without_copies(data)
     if 2 * len(lone) < len(data.labels):
         return None
     rng, n_classes = np.random.default_rng(seed), len(data.classes)
@@ -43,3 +43,14 @@ def out_of_bag_votes(
         return None
     weights *= 1 if data.weights is None else data.weights[rows]
     return votes[known], labels[known], weights[known]
+
+
+def _rows_without_copies(data: TrainingSet) -> np.ndarray:
+    """Rows known to have none. To bound the cost, it may miss some, or on a huge sparse table all."""
+    features, sparse = data.schema.features, data.values.sparse
+    if sparse is None:
+        features = features[:: 1 + len(features) // _MOST_COLUMNS_COMPARED]
+    elif sparse.nnz > _MOST_NON_ZEROS_COMPARED:
+        return np.empty(0, np.int64)
+    _, first_rows, counts = np.unique(copies(data.values, features), True, return_counts=True)
+    return np.sort(first_rows[counts == 1])
