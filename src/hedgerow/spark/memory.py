@@ -43,6 +43,11 @@ class Memory:
         return max(1, int(self.room / (_COPIES * row_bytes + 1)))
 
 
+def machine_bytes() -> int:
+    """This machine's memory; 8 GiB where the system does not tell."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30
+
+
 def _worker_bytes(spark: Any) -> int:
     if given := spark.conf.get(SETTING, None):
         return _bytes(given)
@@ -56,8 +61,8 @@ def _worker_bytes(spark: Any) -> int:
     )
     if limit := get("spark.executor.pyspark.memory"):
         return _bytes(limit) // n_tasks
-    if is_local and hasattr(os, "sysconf"):
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2 // n_tasks
+    if is_local:
+        return machine_bytes() // 2 // n_tasks
     return _bytes(get("spark.executor.memory", "1g")) // n_tasks
 
 

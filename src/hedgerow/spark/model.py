@@ -34,7 +34,8 @@ from hedgerow.spark.frames import VECTOR, Features, choose_features, column_name
 from hedgerow.spark.params import Columns
 from hedgerow.spark.workers import settled
 from hedgerow.store.model_file import read_classifier, save
-from hedgerow.table.kinds import EXACT_INTEGERS
+from hedgerow.table.kinds import EXACT_INTEGERS, NUMERIC, TEMPORAL, Kind, common_kind, kind_of_type
+from hedgerow.table.names import find_names
 
 _CHUNK_BYTES = 1 << 24
 
@@ -85,7 +86,7 @@ class HedgerowModel(Model, Columns, MLReadable, MLWritable):
                 "predictionCol, probabilityCol and rawPredictionCol."
             )
         features, classes = self._features(dataset), _spark_classes(self._local.classes_)
-        self._try_on_types(dataset, features)
+        self._check_types(dataset, [] if features.is_vector else features.names)
         shared = self._shared(dataset.sparkSession.sparkContext)
 
         def score(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
@@ -122,11 +123,18 @@ class HedgerowModel(Model, Columns, MLReadable, MLWritable):
         names = [frame.columns[position] for position in wanted if position >= 0]
         return choose_features(frame, names or frame.columns[:1], [])
 
-    def _try_on_types(self, frame: DataFrame, features: Features) -> None:
+    def _check_types(self, frame: DataFrame, names: list[str]) -> None:
         """A frame is lazy, and a fault that is found here is not found later within Java's trace."""
-        if not features.is_vector:
-            nulls = [pa.nulls(1, to_arrow_type(frame.schema[name].dataType)) for name in features.names]
-            self._local.predict_proba(features.table(nulls))
+        schema = self._local.schema_
+        for name, column in zip(names, find_names(names, schema.names or []), strict=True):
+            found = frame.schema[name].dataType
+            kind, trained = kind_of_type(to_arrow_type(found)), Kind(schema.kinds[column])
+            is_compared = column >= 0 and trained in (*NUMERIC, *TEMPORAL) and kind != Kind.CATEGORY
+            if is_compared and kind is not None and common_kind(kind, trained) is None:
+                raise HedgerowError(
+                    f"Column {name!r} held {trained.name.lower()}s in training, and is now "
+                    f"{found.simpleString()}. Cast it to the type that it had."
+                )
 
     def _shared(self, context: Any) -> Broadcast:
         """One broadcast for all frames. Spark drops it when this model and those frames are gone."""

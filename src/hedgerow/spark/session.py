@@ -13,17 +13,24 @@ from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from hedgerow.errors import HedgerowError
+from hedgerow.spark.memory import machine_bytes
 
 _JAVA_ADVICE = "Install Java 17 or later, and put `java` on the PATH or set JAVA_HOME."
+_OWN_SETTINGS = {"SPARK_DRIVER_MEMORY", "SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS"}
 _OURS = re.compile(r"^hedgerow\.[\w.]+(?:Error|Counts): (.+)$", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(hedgerow|numba|pyarrow|scipy|sklearn)")
 _NO_MEMORY = re.compile(r"MemoryError|Java heap space")
 
 
 def start_session(master: str = "local[*]", settings: dict[str, str] | None = None) -> SparkSession:
-    """The running session, or a new one on `master`. A local one listens on loopback only."""
+    """The running session, or a new one on `master`. A local one listens on loopback only.
+
+    Under spark-submit, it is the session that the command describes.
+    """
     if running := SparkSession.getActiveSession():
         return running
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        return SparkSession.Builder().config(map=dict(settings or {})).getOrCreate()
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=home and str(Path(home, "bin"))):
         raise HedgerowError(
@@ -34,6 +41,8 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         defaults |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+        if not _OWN_SETTINGS & os.environ.keys():  # Spark's default of 1 GB would be all that a fit has
+            defaults["spark.driver.memory"] = f"{max(machine_bytes() >> 22, 1024)}m"
     builder = SparkSession.Builder().master(master).appName("hedgerow")
     try:
         return builder.config(map={**defaults, **(settings or {})}).getOrCreate()

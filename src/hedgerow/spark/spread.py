@@ -106,7 +106,7 @@ class Spread:
         self.row_bytes = max(self.n_bytes / n_rows - ROW_OVERHEAD, 1)
         memory = self.cluster.memory
         # In the first regime the table also passes through the driver, and its JVM.
-        fits = n_rows <= memory.rows_to_grow_on(self.row_bytes) and self.n_bytes <= memory.driver_bytes
+        fits = n_rows <= memory.rows_to_grow_on(self.row_bytes) and self.n_bytes <= memory.driver_bytes // 3
         self.is_whole = fits if self.cluster.regime == "auto" else self.cluster.regime == "trees"
         if self.n_bytes > self.cluster.report.binned_bytes:
             self.cluster.report.regime = "trees" if self.is_whole else "counts"

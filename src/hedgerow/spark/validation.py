@@ -44,7 +44,7 @@ def validate_rows(estimator: Any, rows: Rows, seed: int) -> Validation | None:
         )
         model = fit_rows(estimator, training)
     cluster.report = report
-    held_out = where(sample_of(rows.parts, N_FOLDS * MOST_SCORED_ROWS / rows.n_rows), is_held_out)
+    held_out = sample_of(where(rows.parts, is_held_out), N_FOLDS * MOST_SCORED_ROWS / rows.n_rows)
     with cluster.lend(on_one_thread(model)) as shared:
         parts = held_out.map(lambda part: outcomes_of(shared.value, part.X, part.labels, classes)).collect()
     return Validation(score_parts(classes, parts), 1, training.n_rows, 0) if parts else None
