@@ -39,6 +39,7 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
     defaults = {"spark.ui.showConsoleProgress": "false"}
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")  # local-cluster cannot tell it from pip's files
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         defaults |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
         if not _OWN_SETTINGS & os.environ.keys():  # Spark's default of 1 GB would be all that a fit has

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from pyspark import TaskContext
+
+from hedgerow import HedgerowError
+from hedgerow.spark import start_session
+from hedgerow.spark.balancing import dsvla_plan
+from hedgerow.spark.cluster import Cluster
+from hedgerow.spark.memory import SETTING, Memory
+
+
+@pytest.mark.parametrize(("balancing", "shuffles"), [("default", False), ("published", True)])
+def test_each_cluster_runs_in_the_partition_that_dsvla_chose(spark, balancing, shuffles):
+    costs = np.random.default_rng(0).lognormal(size=12)
+    pieces = spark.sparkContext.parallelize([(n % 12, n) for n in range(24)], 2) if shuffles else None
+    with Cluster(spark, balancing=balancing) as cluster:
+        found = cluster.run(
+            "Test", costs, lambda _, own: (TaskContext.get().partitionId(), sorted(own)), pieces, 3
+        )
+    plan = dsvla_plan(costs, 3, from_greedy=balancing == "default").tolist()
+    assert plan != [number % 3 for number in range(12)]
+    assert found == [(plan[n], [n, n + 12] * shuffles) for n in range(12)]
+    (placement,) = cluster.report.placements
+    assert placement.partitions.tolist() == plan
+    assert placement.planned_loads.sum() == pytest.approx(costs.sum())
+    assert placement.measured_loads.sum() == pytest.approx(placement.seconds.sum())
+    assert (placement.shuffled_bytes > 0) == shuffles
+
+
+def test_a_failure_is_plain_and_releases_everything(spark):
+    def refuse(row):
+        raise HedgerowError("Row 7 is wrong.")
+
+    with pytest.raises(HedgerowError, match=r"^Row 7 is wrong\.$"), Cluster(spark) as cluster:
+        shared, kept = cluster.share([1]), cluster.keep(spark.sparkContext.parallelize([1], 1))
+        kept.map(refuse).collect()
+    assert not shared._jbroadcast.isValid()
+    assert spark.sparkContext._jsc.getPersistentRDDs().isEmpty()
+
+
+def test_memory_follows_the_setting(spark):
+    try:
+        spark.conf.set(SETTING, "1g")
+        assert Memory.of(spark).room == (1024 - 200) << 20
+        spark.conf.set(SETTING, "plenty")
+        with pytest.raises(HedgerowError, match="'plenty' is not an amount of memory"):
+            Memory.of(spark)
+    finally:
+        spark.conf.unset(SETTING)
+
+
+def test_no_java_is_said_plainly(monkeypatch, tmp_path):
+    monkeypatch.setattr("pyspark.sql.SparkSession.getActiveSession", lambda: None)
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(HedgerowError, match="Install Java 17"):
+        start_session()
