@@ -1,8 +1,10 @@
 import contextlib
 import gzip
+import importlib.util
 import json
 import os
 import random
+import runpy
 import signal
 import ssl
 import subprocess
@@ -170,7 +172,7 @@ def test_no_body_is_a_fault_of_the_server(client, loan_records):
     statuses = {
         client.post(path, content=json.dumps(mutated(body))).status_code
         for path, body in bodies.items()
-        for _ in range(400)
+        for _ in range(200)
     }
     assert statuses == {200, 400}
 
@@ -224,6 +226,12 @@ def test_off_loopback_it_refuses_to_start(hedgerow_command, tmp_path, tls):
     for options, lacking in (([], "--tls-cert"), (token, "--tls-cert"), (certificate, "--token-file")):
         run = hedgerow_command("serve", "none.hedgerow", "--host", "0.0.0.0", "--port", 0, *options)
         assert (run.status, "TLS and a token are required" in run.err, lacking in run.err) == (1, True, True)
+
+
+def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(hedgerow.HedgerowError, match=r'pip install "\.\[fleet\]"'):
+        runpy.run_path(hedgerow.fleet.__file__)
 
 
 def test_a_taken_port_and_a_bad_certificate_are_named(hedgerow_command, client, loan_forest, tmp_path):

@@ -32,11 +32,13 @@ def enrol(
     url: Annotated[str, Argument(metavar="URL", help="The cloud's address.")],
     code: Annotated[str, Argument(metavar="CODE", help="From `hedgerow cloud invite`.")],
     ca: Authority = None,
+    replace: Annotated[bool, Option("--replace", help="Replace the folder's earlier enrolment.")] = False,
 ) -> None:
     """Join a cloud."""
     from hedgerow.fleet.edge import home
+    from hedgerow.fleet.link import read_authority
 
-    name = home.enrol(context.obj, url, code.strip(), ca.read_text("utf-8", "replace") if ca else None)
+    name = home.enrol(context.obj, url, code.strip(), read_authority(ca), replace)
     print(f"Enrolled as {printable(name)}. Start the site with `hedgerow edge run DATA`.")
 
 

@@ -20,6 +20,11 @@ class Unreachable(HedgerowError):
     """The same call may succeed later."""
 
 
+def read_authority(path: Path | None) -> str | None:
+    """Bundles have comments in any script, and OpenSSL takes only ASCII."""
+    return path.read_text("ascii", "ignore") if path else None
+
+
 class Link:
     def __init__(self, url: str, token: str, authority: str | None = None) -> None:
         """`authority` is the PEM text of the certificates to trust, in place of the system's."""

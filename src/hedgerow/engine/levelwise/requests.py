@@ -4,7 +4,7 @@ A request is whole in itself: it holds the trees so far, so whoever answers need
 A *slot* is one feature at one node. Its answer is a *table*: weights by (class of the node, code).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -110,6 +110,8 @@ class Count:
     nodes: np.ndarray
     """All the trees' nodes, the roots first. Later requests only turn leaves into splits, and append."""
     slots: Slots
+    tallies: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """What the leaves link to: their weights, as their parents' tables gave them. They cross no wire."""
 
     @property
     def size(self) -> int:

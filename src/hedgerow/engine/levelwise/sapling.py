@@ -110,7 +110,7 @@ class Sapling:
         raise HedgerowError("There are no rows to grow a tree on.")
 
     def request(self, slots: Slots) -> Count:
-        return Count(self.keys, self.ranks, self.nodes, slots)
+        return Count(self.keys, self.ranks, self.nodes, slots, self.tallies)
 
     def split(self, batch: Batch, choices: np.ndarray) -> np.ndarray:
         """Make the chosen splits, and return their children. Requests made earlier keep their own nodes."""

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from hedgerow.errors import HedgerowError
-from hedgerow.fleet.addresses import read_token
-from hedgerow.fleet.link import Link, Unreachable
+from hedgerow.fleet.addresses import checked_url, read_token
+from hedgerow.fleet.link import Link, Unreachable, read_authority
 from hedgerow.runtime.progress import report
 
 TOKEN_FILE = "admin.token"
@@ -34,7 +34,11 @@ class Admin:
             raise HedgerowError(f"Name a copy of the cloud's {TOKEN_FILE} with --token-file.")
         self.token = read_token(token_file or folder / TOKEN_FILE)
         url = url or (folder / ADDRESS_FILE).read_text("utf-8").strip()
-        self.link = Link(url, self.token, ca.read_text("utf-8", "replace") if ca else None)
+        if urlsplit(checked_url(url)).hostname in ("0.0.0.0", "::"):
+            raise HedgerowError(
+                "The cloud listens on every address. Pass --url, with the name on its certificate."
+            )
+        self.link = Link(url, self.token, read_authority(ca))
 
     @property
     def page_link(self) -> str:

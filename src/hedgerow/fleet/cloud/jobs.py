@@ -135,6 +135,8 @@ class Jobs:
         finally:
             self.exchange = None
             self.bell.ring()
+            if exchange.model_on_offer:
+                self._store.discard_model(exchange.model_on_offer)
 
     def _run(self, number: int, recipe: Recipe, exchange: Exchange) -> None:
         self._sites.enrolled(recipe.sites)

@@ -132,7 +132,7 @@ class Sites:
             before = last["before"]
             if _EVERY_NEW_SITE in before:
                 for name, site in self.enrolled().items():
-                    if site["assigned"] == last["version"] and self._joined_after(name, last["number"]):
+                    if site["assigned"] == last["version"] and self._joined_later(name, last["number"]):
                         before[name] = before.get(name) or before[_EVERY_NEW_SITE]
                 self._database.set("version", before[_EVERY_NEW_SITE])
             self._database.rows("UPDATE rollouts SET is_undone = 1 WHERE number = ?", last["number"])
@@ -141,8 +141,8 @@ class Sites:
             kept = [name for name, number in before.items() if not number and name in enrolled]
             return {"version": last["version"], "sites": self._assign(earlier), "kept": kept}
 
-    def _joined_after(self, name: str, rollout: int) -> bool:
-        """Whether no earlier roll-out that stands gave the site this one's version."""
+    def _joined_later(self, name: str, rollout: int) -> bool:
+        """Whether the site has this roll-out's version by enrolling, and not by an earlier roll-out."""
         return not self._database.row(
             "SELECT 1 FROM rollouts, json_each(before) WHERE key = ?1 AND number < ?2 AND NOT is_undone "
             "AND version = (SELECT version FROM rollouts WHERE number = ?2)",

@@ -1,10 +1,12 @@
 """The cloud's folder: a database, the admin's token, and a file for each version, named by its SHA-256."""
 
 import hashlib
+import os
 import secrets
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from hedgerow.errors import HedgerowError
@@ -89,7 +91,18 @@ class Store:
         with draft.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         draft.replace(self.model_path(sha256))
+        with suppress(OSError):  # so that the name outlives a power cut, where a folder can be flushed
+            folder = os.open(self._models, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
         return sha256
+
+    def discard_model(self, sha256: str) -> None:
+        """Unless a version has it."""
+        if not self.database.row("SELECT 1 FROM versions WHERE sha256 = ?", sha256):
+            self.model_path(sha256).unlink(missing_ok=True)
 
     def add_version(
         self, sha256: str, kind: str, target: str | None, n_classes: int, job: int | None = None

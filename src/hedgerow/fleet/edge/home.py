@@ -16,7 +16,7 @@ _TABLES = "CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, summar
 _FILE = "site.db"
 
 
-def enrol(folder: Path, url: str, code: str, authority: str | None) -> str:
+def enrol(folder: Path, url: str, code: str, authority: str | None, replaces: bool = False) -> str:
     """Trade the code for a token, and return the site's name."""
     if not (code.isascii() and code.isalnum()):
         raise HedgerowError("The code has only letters and digits. Copy it from `hedgerow cloud invite`.")
@@ -24,6 +24,11 @@ def enrol(folder: Path, url: str, code: str, authority: str | None) -> str:
         closing(Link(url, code, authority)) as link,
         closing(Database(folder / _FILE, _TABLES, FORMAT)) as own,
     ):
+        if (earlier := own.setting("cloud")) and not replaces:
+            raise HedgerowError(
+                f"The folder {folder} holds the site {earlier['name']!r}. Give each site its own --state, or "
+                "pass --replace to enrol this one anew."
+            )
         given = link.json("POST", "/site/enrol")
         cloud = {"url": link.url, "authority": authority, "name": given["name"], "token": given["token"]}
         with own.transaction():

@@ -36,6 +36,7 @@ class Reader:
             column: KnownLevels(levels, spelling_of(schema, column).missing)
             for column, levels in schema.level_sets.items()
         }
+        self._has_marks = any(spelling_of(schema, column).missing for column in schema.spellings)
         self._encoders: list[Callable[[Any], float]] | None = None
         if schema.names is not None:
             self._encoders = [self._plain_encoder(column) for column in range(schema.n_columns)]
@@ -71,7 +72,7 @@ class Reader:
             if not (is_numeric and self.schema.takes_raw_numbers):
                 return self.values(self._by_name(zip(*rows, strict=True)))
             rows = np.array(rows, np.float64)
-        if self.schema.takes_raw_numbers and not self.schema.spellings:
+        if self.schema.takes_raw_numbers and not self._has_marks:
             return self.schema.values(rows)
         return self.values(self._by_name(rows.T))
 

@@ -39,6 +39,7 @@ class Account:
     classes: list[str]
     class_kind: str
     n_left_out: int
+    floor: int
 
     @classmethod
     def from_state(cls, state: State) -> "Account":
@@ -54,7 +55,8 @@ class Account:
         if kind in ("b", "i", "u"):
             _typed_classes(classes, kind)
         survey = Survey(names, kinds, whole_number(state["n_rows"]), columns)
-        return cls(survey, target, texts(state["dropped"]), classes, kind, whole_number(state["n_left_out"]))
+        n_left_out, floor = whole_number(state["n_left_out"]), whole_number(state["floor"], survey.n_rows)
+        return cls(survey, target, texts(state["dropped"]), classes, kind, n_left_out, floor)
 
 
 def _column_from_state(fields: State) -> ColumnSurvey:

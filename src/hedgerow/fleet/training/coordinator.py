@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.levelwise.forests import Tops
-from hedgerow.engine.levelwise.requests import Request
+from hedgerow.engine.levelwise.requests import Count, Request
 from hedgerow.engine.levelwise.rule_tree import grow_rule_tree
 from hedgerow.engine.levelwise.sapling import Counts
 from hedgerow.engine.tree import Tree
@@ -18,6 +18,7 @@ from hedgerow.fleet.messages import add_counts, message_from
 from hedgerow.fleet.training.agreement import Account, agree_on_bins, agree_on_classes, agree_on_schema
 from hedgerow.fleet.training.outcomes import Outcomes, label_texts
 from hedgerow.fleet.training.recipe import Recipe
+from hedgerow.fleet.training.shortfall import make_up_shortfall
 from hedgerow.methods.base import TableClassifier, seed_of
 from hedgerow.methods.forest import ForestClassifier
 from hedgerow.methods.rule_tree import RuleTreeClassifier
@@ -106,12 +107,19 @@ class Coordinator:
         for site, answer in self._ask({"step": "count", "request": request.to_state()}).items():
             with message_from(f"Site {site!r}"):
                 add_counts(total, answer, max(self.accounts[site].survey.n_rows, 32) * _MOST_DRAWS_OF_A_ROW)
+        if isinstance(request, Count):
+            make_up_shortfall(request, total)
         return total
 
     def _tree(self, counts: Counts, n_rows: int) -> RuleTreeClassifier:
         self._tell_stage("growing")
+        # A smaller branch would make every site that has rows in it withhold its siblings too, so rare
+        # levels stay with the heaviest. On Adult, branches of two rows cost 0.04 Kappa.
+        least_branch = max(2, *(account.floor for account in self.accounts.values()))
         model = RuleTreeClassifier(
-            min_samples_split=self._recipe.min_rows or 2, max_depth=self._recipe.max_depth
+            min_samples_leaf=least_branch,
+            min_samples_split=self._recipe.min_rows or 2,
+            max_depth=self._recipe.max_depth,
         )
         grown = grow_rule_tree(counts, model.growth(n_rows), thread_count(None))
         model.keep(grown, counts.bins, counts.n_classes)

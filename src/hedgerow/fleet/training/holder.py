@@ -96,6 +96,7 @@ class Holder:
         self._levels: dict[int, pa.Array] = {}
         return {
             "stamp": stamp,
+            "floor": self._floor,
             "target": rows.target,
             "dropped": dropped,
             "names": survey.names,
