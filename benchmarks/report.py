@@ -1,6 +1,6 @@
 """Explanations, the report and the ONNX export.
 
-python -m benchmarks.report [SECTION ...] [--tables NAME ...] [--trees N]
+python -m benchmarks.report [SECTION ...] [--tables NAME ...] [--trees N] [--rows N]
 """
 
 import argparse
@@ -35,24 +35,24 @@ _FILES = {
 }
 
 
-def hundred_columns() -> tuple[np.ndarray, np.ndarray]:
-    """Generated: 50,000 rows to fit on, then 50,000 to shuffle."""
+def hundred_columns(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Generated: `n_rows` to fit on, then as many to shuffle."""
     from sklearn.datasets import make_classification
 
-    X, y = make_classification(100_000, 100, n_informative=15, n_redundant=10, random_state=0)
+    X, y = make_classification(2 * n_rows, 100, n_informative=15, n_redundant=10, random_state=0)
     return X.astype(np.float32), y
 
 
-def peer_forest(n_trees: int) -> Any:
+def peer_forest(n_trees: int, n_rows: int) -> Any:
     """Kept on disk, since its fit takes long and is not what is measured."""
     from sklearn.ensemble import RandomForestClassifier
 
-    path = _PEERS / f"hundred-columns-{n_trees}.joblib"
+    path = _PEERS / f"hundred-columns-{n_trees}-{n_rows}.joblib"
     if not path.exists():
-        X, y = hundred_columns()
+        X, y = hundred_columns(n_rows)
         _PEERS.mkdir(parents=True, exist_ok=True)
         joblib.dump(
-            RandomForestClassifier(n_trees, random_state=0, n_jobs=-1).fit(X[:50_000], y[:50_000]), path
+            RandomForestClassifier(n_trees, random_state=0, n_jobs=-1).fit(X[:n_rows], y[:n_rows]), path
         )
     return joblib.load(path)
 
@@ -60,16 +60,17 @@ def peer_forest(n_trees: int) -> Any:
 def importance(options: argparse.Namespace) -> None:
     from sklearn.inspection import permutation_importance
 
-    n_trees, (X, y) = options.trees or 50, hundred_columns()
-    ours = hedgerow.ForestClassifier(n_trees, random_state=0).fit(X[:50_000], y[:50_000])
-    peer, X, y = peer_forest(n_trees), X[50_000:], y[50_000:]
+    n_trees, n_rows = options.trees or 50, options.rows or 50_000
+    X, y = hundred_columns(n_rows)
+    ours = hedgerow.ForestClassifier(n_trees, random_state=0).fit(X[:n_rows], y[:n_rows])
+    peer, X, y = peer_forest(n_trees, n_rows), X[n_rows:], y[n_rows:]
     hedgerow.permutation_importance(ours, X[:500], y[:500], n_repeats=1)
     seconds, found = timed(lambda: hedgerow.permutation_importance(ours, X, y, n_repeats=2), 2)
     peer_seconds, theirs = timed(lambda: permutation_importance(peer, X, y, n_repeats=2, random_state=0))
     drops = {entry.column: entry.accuracy_drop for entry in found}
     alike = np.corrcoef([drops[f"x{column}"] for column in range(100)], theirs.importances_mean)[0, 1]
     print_table(
-        f"Permutation importance, 50,000 x 100, {n_trees} trees, 2 shuffles",
+        f"Permutation importance, {n_rows:,} x 100, {n_trees} trees, 2 shuffles",
         ["", "Time", "Accuracy", "Ratio", "Correlation of the drops in accuracy"],
         [
             ["scikit-learn", duration(peer_seconds), f"{peer.score(X, y):.4f}", "", ""],
@@ -88,9 +89,9 @@ def contributions(options: argparse.Namespace) -> None:
     def measure(name: str) -> list[str]:
         split = TABLES[name]()
         model = hedgerow.ForestClassifier(options.trees or 150, random_state=0).fit(
-            split.X_train, split.y_train
+            split.X_train[: options.rows], split.y_train[: options.rows]
         )
-        X, kept = split.X_test[:30_000], hedgerow.Explainer(model)
+        X, kept = split.X_test[: options.rows or 30_000], hedgerow.Explainer(model)
         found = kept.contributions(X)
         error = np.abs(found.base + found.values.sum(axis=1) - found.scores).max()
         row = X[:1]
@@ -139,6 +140,7 @@ def page(options: argparse.Namespace) -> None:
                 options.method,
                 "--json",
             )
+            run_command(*fit, "--report", report)  # compiles what this table needs
             plain, reported = run_command(*fit), run_command(*fit, "--report", report)
             fields = json.loads(plain.output)
             shape = f"{fields['rows']:,} x {fields['n_columns']:,}, {len(fields['classes'])} classes"
@@ -155,7 +157,7 @@ def export(options: argparse.Namespace) -> None:
 
     def measure(path: Path) -> Iterator[list[str]]:
         X = noisy_rows(10_000, seed=1)[0].astype(np.float64)
-        for n_rows in (24_000, 240_000):
+        for n_rows in [options.rows] if options.rows else [24_000, 240_000]:
             model = hedgerow.ForestClassifier(random_state=0).fit(*noisy_rows(n_rows))
             seconds, _ = timed(lambda model=model: hedgerow.to_onnx(model, path))
             loading, session = timed(lambda: onnxruntime.InferenceSession(path))
@@ -182,5 +184,6 @@ if __name__ == "__main__":
     parser = section_parser(__doc__, SECTIONS)
     parser.add_argument("--tables", nargs="+", help="for contributions or page")
     parser.add_argument("--trees", type=int, help="for importance or contributions")
+    parser.add_argument("--rows", type=int, help="for all but page")
     parser.add_argument("--method", default="auto", help="for page")
     run_sections(parser, SECTIONS, ["scikit-learn", "onnx", "onnxruntime"])

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import sys
 
 import numpy as np
 import onnx
@@ -61,6 +62,13 @@ def test_every_model_agrees_with_gaps_and_unseen_levels(any_model, agree):
     model, X, _ = any_model
     agree(model, X)
     agree(model, X[:1])
+
+
+def test_calibration_and_threshold_are_in_the_graph(model_named, agree):
+    model, X, _ = model_named("auto")
+    assert model.blend_.calibration is not None
+    assert (model.predict(X) != model.classes_[model.predict_proba(X).argmax(axis=1)]).any()
+    agree(model, X)
 
 
 @pytest.mark.parametrize("model", [ForestClassifier(10, random_state=0), RuleTreeClassifier()], ids=str)
@@ -141,3 +149,9 @@ def test_the_command_writes_the_same_file(model_named, agree, hedgerow_command, 
     assert "each of 4 columns" in hedgerow_command("export", "m.hedgerow").out
     assert (tmp_path / "m.onnx").read_bytes() == agree(model, X).read_bytes()
     assert "End the name in .onnx" in hedgerow_command("export", "m.hedgerow", "-o", "data.csv").err
+
+
+def test_a_missing_extra_says_how_to_install_it(model_named, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(HedgerowError, match="pip install"):
+        to_onnx(model_named("tree")[0], tmp_path / "m.onnx")

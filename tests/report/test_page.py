@@ -166,7 +166,7 @@ def test_evaluate_reports_and_bad_paths_are_refused_first(loans, hedgerow_comman
     assert f"<b>{printed['auc']:.4f}</b>" in Path("r.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("rows", ["1,a", "1,a\n2,a\n3,a", "1,a\n2,b\n3,a\n,c"])
+@pytest.mark.parametrize("rows", ["1,a\n1,b", "1,a\n2,b", "1,a\n2,b\n3,a\n,c"])
 def test_tiny_tables_get_a_page(rows, loans, hedgerow_command):
     Path("tiny.csv").write_text(f"x,y\n{rows}\n")
     run = hedgerow_command("fit", "tiny.csv", "--target", "y", "--method", "forest", "--report", "r.html")

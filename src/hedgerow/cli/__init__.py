@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -18,7 +19,7 @@ from hedgerow.cli.rules import rules
 from hedgerow.cli.select import select
 from hedgerow.cli.serve import serve
 
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     fit,
     predict,
     evaluate,

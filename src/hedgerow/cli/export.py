@@ -23,11 +23,12 @@ def export(
     check_destination(output, [model_file])
     with progress_bar("Exporting"):
         from hedgerow.store.model_file import read_classifier
-        from hedgerow.store.onnx.columns import MATRIX, input_names
         from hedgerow.store.onnx.export import to_onnx
 
         model, _ = read_classifier(model_file)
         to_onnx(model, output)
+    from hedgerow.store.onnx.columns import MATRIX, input_names
+
     names = input_names(model.schema_)
     inputs = f"an input for each of {counted(len(names), 'column')}" if names else f"one matrix, {MATRIX}"
     print(f"Wrote {printable(output)}. It takes {inputs}, and gives label and probabilities.")

@@ -21,16 +21,15 @@ def hand_down(encoder: Encoder, values: Values, of_codes: np.ndarray) -> Iterato
     """For each block of rows, the credits of the codes as credits of the encoder's inputs.
 
     A unit's credit is shared by the inputs that moved it the way it went, in proportion to their pushes.
-    Moves count from a row of means, or of zeros if the table is sparse. A unit that nothing moved passes
-    nothing on.
+    Moves count from a row of means. A unit that nothing moved passes nothing on.
     """
     layers = encoder.network.layers
-    rests = [np.zeros(len(encoder.inputs)) if values.sparse is None else encoder.inputs.at_zero]
+    rests = [np.zeros(len(encoder.inputs))]
     for layer in layers[:-1]:
         rests.append(Network((layer,)).forward(rests[-1][None])[0])
     for rows in spans(values.n_rows, max(_CELLS_PER_BLOCK // (1 + len(encoder.inputs)), 16)):
         inputs = encoder.inputs.of(values, rows)
-        moves = [inputs if values.sparse is None else inputs.toarray()]
+        moves = [inputs if values.sparse is None else inputs.toarray() + encoder.inputs.at_zero]
         for layer, rest, next_rest in zip(layers, rests, rests[1:], strict=False):
             moves.append(Network((layer,)).forward(moves[-1] + rest) - next_rest)
         credits = of_codes[rows]

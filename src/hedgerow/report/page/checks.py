@@ -72,14 +72,15 @@ def sentinels(schema: Schema, values: Values, columns: list[int]) -> Iterator[Se
 
 
 def _codes_at_top(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A few whole numbers that stand far above the rest, and yet are commoner than those next below."""
+    """A few whole numbers that stand far above the rest, and are all nines or oddly common."""
     is_code = np.zeros(len(distinct), np.bool_)
     for first in range(max(len(distinct) - _MOST_CODES, _FEWEST_ORDINARY), len(distinct)):
         codes, most = distinct[first:], counts[first:].max()
         reach = distinct[first - 1] - distinct[min(_MOST_CODES, first - _FEWEST_ORDINARY)]
         is_nines = abs(codes[0]) > 9 and set(f"{abs(codes[0]):.0f}") == {"9"}
-        is_far = codes[0] - distinct[first - 1] > reach * (0.1 if is_nines else 1.5)
-        if is_far and most >= FEWEST_ROWS and most > 2 * counts[first - 1] and not np.any(codes % 1):
+        gap = codes[0] - distinct[first - 1]
+        stands_out = gap > 0.1 * reach + 1 if is_nines else gap > 1.5 * reach and most > 2 * counts[first - 1]
+        if stands_out and most >= FEWEST_ROWS and not np.any(codes % 1):
             is_code[first:] = True
             break
     return is_code & (distinct != 0)  # a zero far from the rest is mostly a true "none"

@@ -34,7 +34,9 @@ def dependence_charts(
             moved = np.sort(np.argsort(-np.ptp(means, axis=0))[:_MOST_CLASSES])
             codes = moved if focus is None else np.array([focus])
             found.append((column, grid, codes, means[:, codes]))
-    top, y_ticks = _scale(max((means.max() for *_, means in found), default=1))
+    if not found:
+        return []
+    bottom, height, y_ticks = _scale([means for *_, means in found])
     charts = []
     for column, grid, codes, means in found:
         places, is_joined = (
@@ -43,7 +45,7 @@ def dependence_charts(
         )
         series = [
             Series(plain(label), points(places[is_joined], own[is_joined]), points(places, own))
-            for label, own in zip(model.classes_[codes].tolist(), means.T / top, strict=True)
+            for label, own in zip(model.classes_[codes].tolist(), (means.T - bottom) / height, strict=True)
         ]
         x_ticks = [(place, _label(schema, column, value)) for place, value in points(places, grid)]
         charts.append(Chart(plain(schema.name_of(column)), series, x_ticks=x_ticks, y_ticks=y_ticks))
@@ -87,6 +89,11 @@ def _label(schema: Schema, column: int, value: float) -> str:
     return shown_value(schema, column, value).removesuffix(" 00:00:00")
 
 
-def _scale(highest: float) -> tuple[float, Ticks]:
-    step = next((step for step in _STEPS if 4 * step >= highest), _STEPS[-1])
-    return 4 * step, [(tick / 4, f"{100 * tick * step:g}%") for tick in range(5)]
+def _scale(means: list[np.ndarray]) -> tuple[float, float, Ticks]:
+    """The bottom and the height of the shortest axis of four round steps that holds all `means`."""
+    lowest, highest = min(own.min() for own in means), max(own.max() for own in means)
+    for step in _STEPS:
+        bottom = min(max(lowest // step * step, 0), 1 - 4 * step)
+        if bottom + 4 * step >= highest - 1e-9:
+            break
+    return bottom, 4 * step, [(tick / 4, f"{100 * (bottom + tick * step):.3g}%") for tick in range(5)]

@@ -43,6 +43,11 @@ class About(NamedTuple):
     dropped: Sequence[str] = ()
 
 
+class _Picture(NamedTuple):
+    svg: Markup
+    width: int
+
+
 class Report:
     """One self-contained page about a fitted classifier, measured on rows that it has not seen.
 
@@ -95,7 +100,7 @@ def _render(model: TableClassifier, sample: RowSample, evidence: Evidence, about
         truth, predicted, probabilities = map(np.concatenate, zip(*evidence.outcomes, strict=True))
         scores = score(model.classes_, truth, predicted, probabilities)
         curves = Curves(model.classes_, (truth, predicted, probabilities))
-    focus = curves and curves.focus
+    focus = curves.focus if curves else None
 
     losses, used = evidence.losses, used_columns(model)
     ranked = sorted(losses, key=lambda column: -losses[column].sums[0])
@@ -131,13 +136,14 @@ def _render(model: TableClassifier, sample: RowSample, evidence: Evidence, about
     )
 
 
-def _picture(model: RuleTreeClassifier) -> Markup:
+def _picture(model: RuleTreeClassifier) -> _Picture:
     """The picture escapes its own text. A hint that lists thousands of levels is cut short."""
 
     def cut(hint: re.Match[str]) -> str:
         return f"<title>{html.escape(_short(html.unescape(hint[1]), _MOST_HINT))}</title>"
 
-    return Markup(re.sub("<title>([^<]*)</title>", cut, Rules(model).svg()))
+    svg = re.sub("<title>([^<]*)</title>", cut, Rules(model).svg())
+    return _Picture(Markup(svg), int(re.findall(r' width="(\d+)"', svg)[0]))
 
 
 def _short(text: str, most: int = 60) -> str:
@@ -154,7 +160,7 @@ def _template() -> jinja2.Template:
         "short": _short,
         "percent": percent,
         "count": "{:,}".format,
-        "figure": lambda value: "n/a" if value is None else f"{value:.4f}",
+        "figure": lambda value: "n/a" if value is None else f"{value:z.4f}",
         "names": Names.of,
     }
     return environment.from_string(files(__package__).joinpath("page.html.jinja").read_text("utf-8"))

@@ -3,19 +3,26 @@
 import json
 import os
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import numpy as np
 
+from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
 from hedgerow.methods.makeup import blend_of, require_trees
 from hedgerow.store.atomic import check_destination, replacing
-from hedgerow.store.onnx.columns import MATRIX, OUTPUTS, Columns, input_names
-from hedgerow.store.onnx.graph import Graph
-from hedgerow.store.onnx.methods import blend_probabilities
 
 
 def to_onnx(model: TableClassifier, path: str | os.PathLike[str]) -> None:
     """Write a fitted classifier that is made of trees as an ONNX file. docs/onnx.md describes its inputs."""
+    if find_spec("onnx") is None:
+        raise HedgerowError(
+            'Exporting needs the onnx extra. In Hedgerow\'s folder, run: pip install ".[onnx]"'
+        )
+    from hedgerow.store.onnx.columns import MATRIX, OUTPUTS, Columns, input_names
+    from hedgerow.store.onnx.graph import Graph
+    from hedgerow.store.onnx.methods import blend_probabilities
+
     require_trees(model, "export")
     check_destination(path)
     blend, schema, classes = blend_of(model), model.schema_, _storable(model.classes_)
