@@ -168,7 +168,16 @@ def scale(options: argparse.Namespace) -> None:
 
 def start(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        fit = ("fit", EXAMPLE, "--target", "repaid", "-o", Path(folder, "loans.hedgerow"))
+        fit = (
+            "fit",
+            EXAMPLE,
+            "--target",
+            "repaid",
+            "--method",
+            "forest",
+            "-o",
+            Path(folder, "loans.hedgerow"),
+        )
 
         def run(*arguments: object) -> None:
             run_command(*HEDGEROW, *arguments, environment={"NUMBA_CACHE_DIR": folder})

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, term
 
 PACKAGE = Path(hedgerow.__file__).parent
 HEDGEROW = [sys.executable, "-m", "hedgerow"]
-FIT = ["fit", "loans.csv", "--target", "repaid"]
+FIT = ["fit", "loans.csv", "--target", "repaid", "--method", "forest"]
 PREDICT = ["predict", "loans.hedgerow", "loans.csv"]
 NO_HOME = {"HOME": os.devnull, "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
 

@@ -77,10 +77,10 @@ class TrainingSet:
             vars(part)["binned"] = replace(table, by_feature=by_feature, levels=levels)
         return part
 
-    def without(self, column: int) -> "TrainingSet":
-        """The same rows, on which no tree will test `column`."""
+    def without(self, columns: tuple[int, ...]) -> "TrainingSet":
+        """The same rows, on which no tree will test `columns`."""
         part = replace(self)
-        vars(part)["binned"] = self.binned.select(np.flatnonzero(self.binned.bins.columns != column))
+        vars(part)["binned"] = self.binned.select(np.flatnonzero(~np.isin(self.binned.bins.columns, columns)))
         return part
 
     def class_weights(self, class_weight: Any, name: str = "class_weight") -> np.ndarray:

@@ -224,3 +224,38 @@ def test_mistakes_are_named(parameters, arguments, cause):
     X, y, _ = risks(60)
     with pytest.raises(HedgerowError, match=cause):
         auto(**parameters).fit(X.assign(colour=["red", "blue"] * 30), y, **arguments)
+
+
+def seasons(lasting_change):
+    """Each day has a mood that `day_code` gives away and no later day shares."""
+    rng = np.random.default_rng(0)
+    day, signal = rng.integers(100, size=4_000), rng.normal(size=4_000)
+    score = signal * np.where(day < 35, 1, -1 if lasting_change else 1) + 1.5 * rng.normal(size=100)[day]
+    X = pd.DataFrame({"day": day, "day_code": rng.random(100)[day], "signal": signal})
+    return X, rng.random(4_000) < expit(1.5 * score)
+
+
+def test_columns_that_do_not_carry_over_are_left_out():
+    assert auto(time="day").fit(*seasons(False)).feature_importances_[:2].sum() == 0
+
+
+def test_the_time_stays_where_the_past_misleads():
+    assert auto(time="day").fit(*seasons(True)).feature_importances_[0] > 0
+
+
+@pytest.mark.parametrize("parameters", [{}, {"time": 0}, {"class_weight": "balanced"}, {"n_estimators": 1}])
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        (np.arange(100.0)[:, None], np.arange(100) % 2),
+        (np.arange(200.0).reshape(100, 2), np.arange(100) == 99),
+        (np.arange(200.0).reshape(100, 2), np.arange(100) // 2),
+        (np.arange(200.0).reshape(100, 2), np.zeros(100)),
+        (np.arange(200.0).reshape(100, 2) // 100, np.arange(100) // 50),
+    ],
+    ids=["one column", "a class of one row", "50 classes", "one class", "two different rows"],
+)
+def test_odd_tables_get_valid_probabilities(X, y, parameters):
+    probabilities = auto(**{"n_estimators": 8, **parameters}).fit(X, y).predict_proba(X)
+    assert probabilities.min() >= 0
+    assert probabilities.sum(axis=1) == pytest.approx(1)

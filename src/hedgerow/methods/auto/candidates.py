@@ -1,6 +1,6 @@
 """The models that the search can try."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import hedgerow
 from hedgerow.methods.base import TableClassifier, TrainingSet
 from hedgerow.methods.forest import ForestClassifier
+from hedgerow.table.names import listed
 
 KINDS = "forest", "extra_trees", "selection", "autoencoder", "granules"
 
@@ -16,6 +17,7 @@ _MIN_FEATURES = {"selection": 32, "autoencoder": 100}
 _MOST_ROWS_PER_FEATURE = 100
 """With more, trees find the columns that matter by themselves."""
 _MIN_SHARE_WITH_GAPS = 0.25
+_LEAST_GROWING_LEAF = 16
 _NAMES = {"selection": "selected columns", "autoencoder": "autoencoder codes", "granules": "granules"}
 
 
@@ -33,8 +35,8 @@ class Candidate:
     leaf: int = 1
     breadth: int = 1
     """A node tries this many times the square root of the features."""
-    left_out: int | None = None
-    """A column that no tree tests."""
+    left_out: tuple[int, ...] = ()
+    """Columns that no tree tests."""
 
     @property
     def is_forest(self) -> bool:
@@ -44,8 +46,14 @@ class Candidate:
         n_features = max(1, len(data.binned.varying))
         return min(self.breadth * isqrt(n_features), n_features)
 
+    def scaled(self, growth: float) -> "Candidate":
+        """For `growth` times the rows of its trial. Leaves that average noise away take half of that gain."""
+        return (
+            replace(self, leaf=round(self.leaf * growth**0.5)) if self.leaf >= _LEAST_GROWING_LEAF else self
+        )
+
     def rows_of(self, data: TrainingSet) -> TrainingSet:
-        return data if self.left_out is None else data.without(self.left_out)
+        return data.without(self.left_out) if self.left_out else data
 
     def estimator(self, data: TrainingSet, shared: Shared, n_trees: int, seed: int) -> TableClassifier:
         """An unfitted model for `data`."""
@@ -79,8 +87,8 @@ class Candidate:
             details.append(f"leaves of {self.leaf}+ rows")
         if self.breadth > 1:
             details.append(f"{self.features_per_node(data):,} columns a split")
-        if self.left_out is not None:
-            details.append(f"without {data.schema.name_of(self.left_out)!r}")
+        if self.left_out:
+            details.append(f"without {listed([data.schema.name_of(column) for column in self.left_out])}")
         name = self.kind.replace("_", " ")
         return f"{name} ({', '.join(details)})" if details else "plain forest" if name == "forest" else name
 

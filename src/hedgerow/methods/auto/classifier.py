@@ -189,7 +189,7 @@ class AutoClassifier(TableClassifier):
         if goal.shared.monotonic_cst:
             kinds = [kind for kind in kinds if Candidate(kind).is_forest]
         search, scored = Search(data, course, goal), course.scored
-        search.run(list(dict.fromkeys(kinds)), use.time_column)
+        search.run(list(dict.fromkeys(kinds)), use)
         chosen = search.choice()
         self.trials_ = trials_of(search, data)
         self._reasons = reasons(search, chosen, data, self.metric, f"{len(scored.labels):,} {use.rows}")
@@ -198,7 +198,8 @@ class AutoClassifier(TableClassifier):
             votes = chosen.votes.halves.mean(axis=0)
             calibration = fit_calibration(votes, scored.labels, scored.weights, goal.class_weights)
         is_sampled = use.is_random and len(course.sample.labels) < len(data.labels)
-        return Choice(chosen.candidates, calibration, goal, is_sampled)
+        growth = len(data.labels) / len(course.sample.labels)
+        return Choice(tuple(each.scaled(growth) for each in chosen.candidates), calibration, goal, is_sampled)
 
     def _check_candidates(self, goal: Goal) -> None:
         for kind in self.candidates or ():
@@ -258,12 +259,11 @@ class AutoClassifier(TableClassifier):
         for name, estimator, _ in self.blend_.parts:
             own = estimator.fit_notes() if hasattr(estimator, "fit_notes") else []
             notes += [f"{name.capitalize()}: {' '.join(own)}"] if own else []
+        last = self.classes_.tolist()[-1]
         trends = getattr(self.blend_.parts[0].estimator, "monotonic_cst", None) or {}
         for trend, never in ((1, "falls"), (-1, "rises")):
             if names := [name for name in trends if trends[name] == trend]:
-                notes.append(
-                    f"The probability of {self.classes_.tolist()[-1]!r} never {never} with {listed(names)}."
-                )
+                notes.append(f"The probability of {last!r} never {never} with a rise in {listed(names)}.")
         return notes + decision_note(self.blend_.decision_weights, self.classes_)
 
     def to_state(self) -> State:

@@ -19,7 +19,7 @@ _LOSS_NAMES = {
 class Trial(NamedTuple):
     name: str
     relative_loss: float | None
-    """Its loss over the plain forest's; None if it was dropped after one fold."""
+    """Its loss over the plain forest's; None if it was dropped on the way."""
 
 
 def trials_of(search: Search, data: TrainingSet) -> list[Trial]:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.methods.auto.candidates import PLAIN, Candidate, Shared
+from hedgerow.methods.auto.carrying import idle_columns
 from hedgerow.methods.auto.course import Course, Votes
+from hedgerow.methods.auto.use import Use
 from hedgerow.methods.base import TrainingSet
 from hedgerow.scoring.calibration import Calibration, fit_calibration
 from hedgerow.scoring.losses import LOSSES, Judged, standard_errors_of
@@ -62,19 +64,14 @@ class Search:
         self._shares = course.scored.weights / course.scored.weights.sum()
         self.entries: dict[Candidate, Entry] = {}
         self.dropped: list[Candidate] = []
-        """Those that fell clearly behind on their first fold."""
+        """Those that fell clearly behind before their last fold."""
         self.is_cut_short = False
+        self._barred: set[Candidate] = set()
 
-    def run(self, kinds: list[str], time_column: int | None) -> None:
+    def run(self, kinds: list[str], use: Use) -> None:
         """Change one setting of the plain forest at a time for as long as that helps, then try the others."""
         self._try(PLAIN)
-        best = PLAIN
-        if "forest" in kinds:
-            if time_column is not None:
-                best = self._climb(best, [replace(best, left_out=time_column)])
-            best = self._climb(best, self._larger_leaves(best), -_NOISE)
-            broad = self._climb(best, self._broader(best), _LEAST_GAIN_OF_BREADTH)
-            best = best if broad == best else self._climb(broad, self._larger_leaves(broad))
+        best = self._tune_forest(use) if "forest" in kinds else PLAIN
         for kind in kinds:
             if (
                 kind == "extra_trees"
@@ -85,11 +82,37 @@ class Search:
             elif kind != "forest":
                 self._try(Candidate(kind, best.leaf if kind == "granules" else 1))
 
+    def _tune_forest(self, use: Use) -> Candidate:
+        best = PLAIN
+        # Later rows lie beyond every cut of the time, where trees repeat whatever the last period did.
+        if use.time_column is not None and self._try(timeless := Candidate(left_out=(use.time_column,))):
+            best = timeless
+        best = self._climb(best, self._larger_leaves(best), -_NOISE)
+        if best.left_out:
+            best = self._with_time_if_it_always_helps(best)
+        if not (use.is_random or self._must_stop()):
+            idle = idle_columns(self._course, best, self._goal.shared, CLEARLY)
+            best = self._climb(best, [replace(best, left_out=best.left_out + idle)] if idle else [])
+        broad = self._climb(best, self._broader(best), _LEAST_GAIN_OF_BREADTH)
+        return best if broad == best else self._climb(broad, self._larger_leaves(broad))
+
+    def _with_time_if_it_always_helps(self, timeless: Candidate) -> Candidate:
+        """Each period is one piece of evidence about the time, however many rows it has."""
+        timed = replace(timeless, left_out=())
+        if (entry := self.entries.get(timed) or self._try(timed)) is None:
+            return timeless
+        gains = self._shares * (self.entries[timeless].losses - entry.losses)
+        if all(gains[leg.places].sum() > 0 for leg in self._course.legs):
+            return timed
+        self._barred.add(timed)
+        return timeless
+
     def choice(self) -> Entry:
         """The best affordable candidate with those that add to it, if that clearly beats the plain one."""
         plain = self.entries[PLAIN]
         seconds = max(self._goal.deadline - time.monotonic(), plain.final_seconds)
-        affordable = [entry for entry in self.entries.values() if entry.final_seconds <= seconds]
+        allowed = [entry for candidate, entry in self.entries.items() if candidate not in self._barred]
+        affordable = [entry for entry in allowed if entry.final_seconds <= seconds] or [plain]
         best, *others = sorted(affordable, key=lambda entry: entry.loss)[:_MOST_CONTENDERS]
         for other in others:
             if len(best.candidates) < min(_MOST_PARTS, self._goal.n_estimators):
@@ -128,14 +151,14 @@ class Search:
         goal, started = self._goal, time.monotonic()
         if self._must_stop():
             return None
-        n_done = 0
+        is_done = np.zeros(len(self._shares), np.bool_)
         for votes, places in self._course.run(candidate, goal.shared, goal.n_estimators):
-            is_first, n_done = n_done == 0, n_done + len(places)
-            if n_done == len(self._shares):
+            is_done[places] = True
+            if is_done.all():
                 break
             if self._must_stop():
                 return None
-            if is_first and not candidate.is_forest and self._falls_behind(votes, places):
+            if not candidate.is_forest and self._falls_behind(votes, np.flatnonzero(is_done)):
                 self.dropped.append(candidate)
                 return None
         work = (
