@@ -49,7 +49,7 @@ class ColumnSurvey:
         counts = [part.counts for part in (self, other) if part.counts is not None]
         ends = [*(self.span or ()), *(other.span or ())]
         return ColumnSurvey(
-            counts=_add_counts(counts) if counts else None,
+            counts=add_counts(counts) if counts else None,
             span=(min(ends), max(ends)) if ends else None,
             rounded=self.rounded or other.rounded,
             repeats=self.repeats or other.repeats,
@@ -171,7 +171,7 @@ def _count_levels(column: Column) -> pa.Table:
     if not pa.types.is_dictionary(column.type):
         counted = pc.value_counts(column)
         return _counts(counted.field("values"), counted.field("counts"))
-    return _add_counts(
+    return add_counts(
         [
             _counts(
                 chunk.dictionary,
@@ -187,7 +187,7 @@ def _counts(levels: pa.Array, rows: pa.Array | np.ndarray) -> pa.Table:
     return counts.filter(pc.and_(counts["level"].is_valid(), pc.greater(counts["rows"], 0)))
 
 
-def _add_counts(parts: list[pa.Table]) -> pa.Table:
+def add_counts(parts: list[pa.Table]) -> pa.Table:
     joined = pa.concat_tables(parts)
     encoded = joined["level"].combine_chunks().dictionary_encode()
     rows = np.bincount(to_numpy(encoded.indices), to_numpy(joined["rows"]), len(encoded.dictionary))
