@@ -15,24 +15,36 @@ from hedgerow.table.bins import Bins, starts_of
 
 
 def forest_to_state(forest: Forest) -> State:
-    parts: dict[str, list[np.ndarray]] = {}
-    for tree in forest:
+    n_splits, n_tallies = np.diff(forest.node_starts) // 2, np.diff(forest.tally_starts)
+    split_starts, leaf_starts = starts_of(n_splits), starts_of(n_splits + 1)
+    # Filled a tree at a time, so that a large forest is not held a third time in pieces.
+    state = {
+        name: np.empty(size, np.min_scalar_type(int(bound)))
+        for name, size, bound in (
+            ("is_leaf", forest.n_nodes, 1),
+            ("split_low", split_starts[-1], 255),
+            ("split_span", split_starts[-1], 255),
+            ("split_feature", split_starts[-1], forest.bins.n_features),
+            ("leaf_first_tally", leaf_starts[-1], n_tallies.max()),
+            ("leaf_n_tallies", leaf_starts[-1], forest.n_classes),
+        )
+    }
+    for number, tree in enumerate(forest):
         fields = fields_of(tree.nodes)
         splits, leaves = np.flatnonzero(~fields.is_leaf), np.flatnonzero(fields.is_leaf)
-        for name, numbers in {
-            "is_leaf": fields.is_leaf,
-            "split_low": fields.low[splits],
-            "split_span": fields.span[splits],
-            "split_feature": fields.feature[splits],
-            "leaf_first_tally": fields.link[leaves],
-            "leaf_n_tallies": fields.feature[leaves],
-        }.items():
-            parts.setdefault(name, []).append(_narrow(numbers))
-    state = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+        for name, starts, numbers in (
+            ("is_leaf", forest.node_starts, fields.is_leaf),
+            ("split_low", split_starts, fields.low[splits]),
+            ("split_span", split_starts, fields.span[splits]),
+            ("split_feature", split_starts, fields.feature[splits]),
+            ("leaf_first_tally", leaf_starts, fields.link[leaves]),
+            ("leaf_n_tallies", leaf_starts, fields.feature[leaves]),
+        ):
+            state[name][starts[number] : starts[number + 1]] = numbers
     return state | {
         "is_leaf": np.packbits(state["is_leaf"]),
-        "tree_n_splits": _narrow(np.diff(forest.node_starts) // 2),
-        "tree_n_tallies": _narrow(np.diff(forest.tally_starts)),
+        "tree_n_splits": _narrow(n_splits),
+        "tree_n_tallies": _narrow(n_tallies),
         "tally_class": _narrow(forest.tallies >> 32),
         "tally_weight": _narrow(forest.tallies & LOWER_HALF),
         "ranks": forest.ranks,
