@@ -68,7 +68,7 @@ def run(
     from hedgerow.fleet.addresses import Listener, read_token
     from hedgerow.fleet.edge.agent import running_site
 
-    listener, token = Listener(host, port, certificate, key), token_file and read_token(token_file)
+    listener, token = Listener(host, port, certificate, key), read_token(token_file) if token_file else None
     with until_stopped() as stack:
         site = running_site(context.obj, data or [], reading, listener, token, floor, report_every)
         name, url = stack.enter_context(site)

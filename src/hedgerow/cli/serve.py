@@ -39,7 +39,7 @@ def serve(
     """Answer requests for predictions over HTTP."""
     from hedgerow.fleet.addresses import Listener, read_token
 
-    listener, token = Listener(host, port, certificate, key), token_file and read_token(token_file)
+    listener, token = Listener(host, port, certificate, key), read_token(token_file) if token_file else None
     listener.check(has_token=bool(token))
 
     from hedgerow.fleet.serving.app import serving

@@ -66,7 +66,7 @@ class Admin:
         number, patience = job["number"], job["recipe"]["patience"]
         while job["state"] not in ("done", "failed"):
             job = _insist(lambda: self.link.json("GET", "/admin/job", params={"number": number}), patience)
-            report((job["report"] or {}).get("stage", job["state"]), 0, 1)
+            report(job["report"]["stage"] if job["report"] else job["state"], 0, 1)
         if job["state"] == "failed":
             raise HedgerowError(f"Job {number} failed. {job['error']}")
         return job

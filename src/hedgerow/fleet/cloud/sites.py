@@ -54,7 +54,7 @@ class Sites:
             "SELECT name FROM sites WHERE secret_hash = ? AND state = ? AND invited > ?",
             *(_hashed(secret), state, oldest),
         )
-        return found and found["name"]
+        return found["name"] if found else None
 
     def enrol(self, name: str) -> str:
         token = secrets.token_hex(32)
@@ -112,7 +112,7 @@ class Sites:
     def roll_out(self, version: int | str, names: list[str]) -> Row:
         """To the sites named, or else to all, those that enrol later included."""
         with self._database.transaction():
-            number = self._store.version(version)["number"]
+            number: int = self._store.version(version)["number"]
             before = {name: site["assigned"] for name, site in self.enrolled(names).items()}
             if not names:
                 before[_EVERY_NEW_SITE] = self._database.setting("version")

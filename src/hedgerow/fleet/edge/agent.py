@@ -60,13 +60,15 @@ class Agent:
         self._home, self._holding, self._period = home, holding, period
         self._link, self._stopping = home.link(), threading.Event()
         self._models, self._counter = Models(home, self._link), RowCounter(holding.paths, holding.options)
-        self._version, served = self._models.last_good() or (None, None)
-        self.slot = Slot("model", served)
+        self._version: Row | None = None
+        self.slot = Slot("model")
         self._retired: list[Served] = []
         self._facts = Facts(
             cores=thread_count(None), memory=_memory(), floor=holding.floor, has_table=bool(holding.paths)
         )
-        self._facts.version = self._version and self._version["number"]
+        if last := self._models.last_good():
+            self._version, self.slot.served = last
+            self._facts.version = last[0]["number"]
         self._known: int | None = None
         self._n_failed, self._next_download = 0, 0.0
         self._job, self._holder = "", Holder(holding, self._borrow)
@@ -138,8 +140,8 @@ class Agent:
         with message_from("The cloud"):
             given = reply["version"]
             version = given and {"number": whole_number(given["number"]), "sha256": str(given["sha256"])}
-        if (version and version["number"]) != self._known:
-            self._known, self._n_failed, self._next_download = version and version["number"], 0, 0.0
+        if (number := version["number"] if version else None) != self._known:
+            self._known, self._n_failed, self._next_download = number, 0, 0.0
         if version and version != self._version and time.monotonic() >= self._next_download:
             self._take_up(version)
 

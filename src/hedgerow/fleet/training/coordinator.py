@@ -74,7 +74,7 @@ class Coordinator:
         n_rows = sum(account.survey.n_rows for account in self.accounts.values())
         self._note_omissions()
         self._tell_stage("binning")
-        agreed = {"schema": self.schema.to_state()}
+        agreed: State = {"schema": self.schema.to_state()}
         self.bins = agree_on_bins(self.schema, self._ask({"step": "group", **agreed}), n_rows)
         agreed |= {"bins": self.bins.to_state(), "classes": label_texts(classes)}
         gaps = self._gaps(self._prepare({"step": "bin", "bootstrap": recipe.method == "forest", **agreed}))
