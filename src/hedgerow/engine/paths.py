@@ -6,10 +6,10 @@ The changes of one path add up to the leaf's share less the root's (Saabas 2014)
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import uint32, uint64
 
 from hedgerow.engine.forest import Forest
-from hedgerow.engine.nodes import LOWER_HALF
+from hedgerow.engine.nodes import LOWER_HALF, feature_of, is_leaf, link_of
 from hedgerow.engine.tree import class_weights
 from hedgerow.engine.walk import (
     _MAX_WALKS,
@@ -22,7 +22,7 @@ from hedgerow.engine.walk import (
     _row_of,
     _set_aside,
     _step,
-    _tested,
+    _unless_leaf,
     cells_of,
     new_walks,
 )
@@ -48,33 +48,38 @@ class Ledger(NamedTuple):
     """What each row's mean credits over the trees are multiplied by."""
 
 
-def node_shares(forest: Forest, classes: np.ndarray, n_threads: int) -> np.ndarray:
-    """The share of each of `classes` in the training weight at each node, as float32 (nodes, classes)."""
-    shares, trees = np.empty((forest.n_nodes, len(classes)), np.float32), list(forest)
+def share_changes(forest: Forest, classes: np.ndarray, n_threads: int) -> np.ndarray:
+    """Each node's share of each of `classes`, less any parent's, as float32 (nodes, classes)."""
+    changes, trees = np.empty((forest.n_nodes, len(classes)), np.float32), list(forest)
 
-    def share_out(tree: int) -> None:
-        own = shares[forest.node_starts[tree] : forest.node_starts[tree + 1]]
-        _divide(class_weights(trees[tree], forest.n_classes), classes, own)
+    def fill(tree: int) -> None:
+        own = changes[forest.node_starts[tree] : forest.node_starts[tree + 1]]
+        _find_changes(trees[tree].nodes, class_weights(trees[tree], forest.n_classes), classes, own)
 
-    map_in_threads(share_out, range(forest.n_trees), n_threads)
-    return shares
+    map_in_threads(fill, range(forest.n_trees), n_threads)
+    return changes
 
 
 @kernel
-def _divide(weights: np.ndarray, classes: np.ndarray, shares: np.ndarray) -> None:
-    for node in range(len(weights)):
-        total = 0
+def _find_changes(nodes: np.ndarray, weights: np.ndarray, classes: np.ndarray, changes: np.ndarray) -> None:
+    for index in range(len(nodes) - 1, -1, -1):
+        node, total = uint64(index), 0
         for label in range(weights.shape[1]):
             total += weights[node, label]
         scale = 1 / max(total, 1)
         for slot in range(len(classes)):
-            shares[node, slot] = weights[node, uint64(classes[slot])] * scale
+            changes[node, slot] = weights[node, uint64(classes[slot])] * scale
+        if not is_leaf(nodes[node]):
+            left = index + link_of(nodes[node])
+            for slot in range(len(classes)):
+                changes[uint64(left), slot] -= changes[node, slot]
+                changes[uint64(left + 1), slot] -= changes[node, slot]
 
 
 def add_credits(
-    forest: Forest, shares: np.ndarray, slots: np.ndarray, values: Values, ledger: Ledger, n_threads: int
+    forest: Forest, changes: np.ndarray, slots: np.ndarray, values: Values, ledger: Ledger, n_threads: int
 ) -> None:
-    """Add each row's credits for its own column, given by `slots`, of `node_shares`."""
+    """Add each row's credits for its own column, given by `slots`, of `share_changes`."""
     width, steps_per_row = forest.bins.n_features, forest.n_trees * forest.depth
     if not width:
         return
@@ -91,8 +96,9 @@ def add_credits(
             block = values.block(rows, forest.bins.columns)
             edges = forest.walk_edges._replace(columns=np.arange(width, dtype=np.uint32))
         own = ledger._replace(rows=ledger.rows[rows], weights=weights[rows])
-        scratch, before = new_walks(), np.empty(_MAX_WALKS)
-        _credit(forest.walk_trees, ranks, edges, cells_of(block), shares, slots[rows], scratch, before, own)
+        sums = np.zeros(len(own.rows) * (width + 1))
+        _credit(forest.walk_trees, ranks, edges, cells_of(block), changes, slots[rows], new_walks(), sums)
+        _enter(sums.reshape(-1, width + 1), own)
 
     height = max(_CELLS_PER_BLOCK // width, _MIN_BLOCK_ROWS)
     if values.n_rows * steps_per_row > _STEPS_PER_THREAD:
@@ -106,15 +112,15 @@ def _credit(
     ranks: Ranks | None,
     edges: Edges | None,
     cells: Cells,
-    shares: np.ndarray,
+    changes: np.ndarray,
     slots: np.ndarray,
     scratch: np.ndarray,
-    changes: np.ndarray,
-    ledger: Ledger,
+    sums: np.ndarray,
 ) -> None:
+    """`sums` has for each row a place for walks that rest at a leaf, and then one for each feature."""
     walks, at, codes, spare = scratch[0], scratch[1], scratch[2], scratch[3]
     n_rows, n_trees = len(slots), len(trees.node_starts) - 1
-    trees_at_once = max(_MAX_WALKS // n_rows, 1)
+    trees_at_once, stride = max(_MAX_WALKS // n_rows, 1), uint32(len(sums) // n_rows)
     for base in range(0, n_trees, trees_at_once):
         for first_row in range(0, n_rows, _MAX_WALKS):
             n_walks = 0
@@ -127,13 +133,19 @@ def _credit(
                 for _ in range(trees.steps_per_round):
                     _read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
                     for i in range(n_walks):
-                        spare[i] = ledger.places[_tested(at[i])]
-                        changes[i] = shares[uint64(walks[i] & LOWER_HALF), uint64(slots[_row_of(walks[i])])]
+                        spare[i] = _row_of(walks[i]) * stride + uint64(
+                            _unless_leaf(at[i], feature_of(at[i]) + 1)
+                        )
                     _step(trees.nodes, codes, n_walks, walks, at)
-                    for i in range(n_walks):  # a walk that rests at a leaf changes nothing
-                        own = _row_of(walks[i])
-                        after = shares[uint64(walks[i] & LOWER_HALF), uint64(slots[own])]
-                        changes[i] = (after - changes[i]) * ledger.weights[own]
                     for i in range(n_walks):
-                        ledger.credits[uint64(ledger.rows[_row_of(walks[i])]), uint64(spare[i])] += changes[i]
+                        slot = uint64(slots[_row_of(walks[i])])
+                        sums[uint64(spare[i])] += changes[uint64(walks[i] & LOWER_HALF), slot]
                 n_walks = _set_aside(walks, at, n_walks, spare)
+
+
+@kernel
+def _enter(sums: np.ndarray, ledger: Ledger) -> None:
+    for row in range(len(sums)):
+        credits, weight = ledger.credits[ledger.rows[row]], ledger.weights[row]
+        for feature in range(len(ledger.places)):
+            credits[uint64(ledger.places[feature])] += weight * sums[row, feature + 1]
