@@ -54,7 +54,9 @@ def evaluate_batches(model: Any, batches: Iterable[Any]) -> Evaluation:
         Segment(value, score(model.classes_, *(array[rows] for array in outcomes)))
         for value, rows in segments.rows()
     ]
-    return Evaluation(score(model.classes_, *outcomes), n_unlabelled, gaps, by_segment, (truth, predicted, probabilities))
+    return Evaluation(
+        score(model.classes_, *outcomes), n_unlabelled, gaps, by_segment, (truth, predicted, probabilities)
+    )
 
 
 def outcomes_of(model: Any, X: Any, truth: np.ndarray, classes: np.ndarray) -> Outcomes:

@@ -106,7 +106,9 @@ class Source:
         parts = [pa.table(table.columns, names) for table, _ in self._follow(schema, ())]
         return pa.concat_tables(parts, promote_options="permissive")
 
-    def training_set(self, target: str | int, drop: Sequence[str | int] = (), is_part: bool = False) -> Labelled:
+    def training_set(
+        self, target: str | int, drop: Sequence[str | int] = (), is_part: bool = False
+    ) -> Labelled:
         """The rows that have a label. A large table maps a temporary file, and so takes little memory.
 
         `is_part` says that other rows are elsewhere, so that these may be of one class.
