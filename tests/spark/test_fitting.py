@@ -137,6 +137,17 @@ def test_a_table_too_large_for_a_worker_is_never_collected(spark, monkeypatch):
     assert_same(model, local_fit(forest, table))
 
 
+def test_a_column_of_very_many_levels_is_counted_on_reducers(spark):
+    numbers = np.arange(20_000)
+    towns = np.where(numbers % 10 == 0, numbers % 700, numbers + 1000).astype(str)
+    table = pa.table({"name": numbers.astype(str), "town": towns, "label": numbers % 20 == 0})
+    forest = ForestClassifier(2, random_state=0)
+    model, _, report = fit_frame(forest, spark.createDataFrame(table), "label", None, None, "auto", "default")
+    assert report.placements[0].stage == "Counting levels"
+    assert [column.kind for column in model.schema_.describe()] == ["identifier", "category"]
+    assert_same(model, local_fit(forest, table))
+
+
 def test_other_estimators_are_refused(frame_of, mixed):
     with pytest.raises(hedgerow.HedgerowError, match="GainRatioSelector cannot be fitted on Spark"):
         fit(hedgerow.GainRatioSelector(), frame_of(mixed), "label")

@@ -12,6 +12,7 @@ from pyspark import RDD, Broadcast
 
 from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.spark.cluster import Cluster, raised_or
+from hedgerow.spark.levels import thinned, with_common_levels
 from hedgerow.spark.parts import Block, Part, bytes_of, in_form, turns_of
 from hedgerow.table.bins import starts_of
 from hedgerow.table.inputs import SparseTable
@@ -42,14 +43,17 @@ class _Findings(NamedTuple):
     """Rows whose weight is not 1."""
     n_fractional: int
     n_unlabelled: int
+    crowded: tuple[int, ...]
+    """Columns whose levels are not counted in `survey`."""
     remarks: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, block: Block, partition: int) -> Self:
         X, weights = block.X, np.ones(0) if block.weights is None else block.weights
         totals = np.bincount(block.codes, block.weights, len(block.classes))
+        survey, crowded = thinned(Survey.of(X))
         return cls(
-            Survey.of(X),
+            survey,
             Counter(dict(zip(block.classes, totals.tolist(), strict=True))),
             Counter({partition: X.n_rows}),
             1,
@@ -59,6 +63,7 @@ class _Findings(NamedTuple):
             int(np.count_nonzero(weights != 1)),
             int(np.count_nonzero(weights != np.rint(weights))),
             block.n_unlabelled,
+            crowded,
         )
 
 
@@ -69,13 +74,13 @@ def _merge(first: Any, second: Any) -> Any:
     if first is None or isinstance(second, HedgerowError):
         return second
     try:
-        survey = first.survey.merge(second.survey)
+        survey, crowded = thinned(first.survey.merge(second.survey))
     except HedgerowError as error:
         return error
     first.class_weights.update(second.class_weights)  # unlike +, this keeps a class of no weight
-    return _Findings(
-        survey, first.class_weights, *(a + b for a, b in zip(first[2:], second[2:], strict=True))
-    )
+    sums = (ours + theirs for ours, theirs in zip(first[2:], second[2:], strict=True))
+    found = _Findings(survey, first.class_weights, *sums)
+    return found._replace(crowded=tuple(sorted({*found.crowded, *crowded})))
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,8 @@ class Rows:
         parts = blocks.mapPartitionsWithIndex(
             lambda index, own: _parts(own, starts[index], starts[index + 1], classes, is_sparse, is_weighted)
         )
+        if found.crowded:
+            survey = with_common_levels(cluster, parts, survey, list(found.crowded))
         if found.n_blocks > 1:
             survey = _with_repeats(cluster, parts, survey)
         schema = Schema.from_survey(survey)
