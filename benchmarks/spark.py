@@ -78,13 +78,13 @@ def against_mllib(options: argparse.Namespace) -> None:
     from hedgerow.spark import ForestClassifier
 
     n_rows, settings = int(300_000 * options.scale), {"numTrees": N_TREES, "maxDepth": DEPTH, "seed": 0}
-    estimators = {
-        "MLlib": RandomForestClassifier(**settings),
-        "Hedgerow, whole trees": ForestClassifier(**settings),
-        "Hedgerow, counts and subtrees": ForestClassifier(regime="counts", **settings),
-    }
 
     def rows(spark: Any) -> Iterator[tuple[str, ...]]:
+        estimators = {
+            "MLlib": RandomForestClassifier(**settings),
+            "Hedgerow, whole trees": ForestClassifier(**settings),
+            "Hedgerow, counts and subtrees": ForestClassifier(regime="counts", **settings),
+        }
         with noisy_frame(spark, min(WARM_UP_ROWS, n_rows)) as small:
             for estimator in estimators.values():
                 estimator.fit(small, {estimator.maxDepth: 3})

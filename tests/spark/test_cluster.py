@@ -41,7 +41,7 @@ def test_a_failure_is_plain_and_releases_everything(spark):
 def test_memory_follows_the_setting(spark):
     try:
         spark.conf.set(SETTING, "1g")
-        assert Memory.of(spark).room == (1024 - 200) << 20
+        assert Memory.of(spark).room == (1024 - 300) << 20
         spark.conf.set(SETTING, "plenty")
         with pytest.raises(HedgerowError, match="'plenty' is not an amount of memory"):
             Memory.of(spark)

@@ -9,7 +9,7 @@ from hedgerow.errors import HedgerowError
 
 SETTING = "spark.hedgerow.workerMemory"
 _MIB = 1 << 20
-_INTERPRETER_BYTES = 200 * _MIB
+_INTERPRETER_BYTES = 300 * _MIB
 """A worker that has loaded PySpark, Arrow, Numba and the kernels."""
 _LEAST_ROOM = 32 * _MIB
 _COPIES = 4
