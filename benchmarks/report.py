@@ -68,7 +68,7 @@ def importance(options: argparse.Namespace) -> None:
     seconds, found = timed(lambda: hedgerow.permutation_importance(ours, X, y, n_repeats=2), 2)
     peer_seconds, theirs = timed(lambda: permutation_importance(peer, X, y, n_repeats=2, random_state=0))
     drops = {entry.column: entry.accuracy_drop for entry in found}
-    alike = np.corrcoef([drops[f"x{column}"] for column in range(100)], theirs.importances_mean)[0, 1]
+    alike = np.corrcoef([drops.get(f"x{column}", 0) for column in range(100)], theirs.importances_mean)[0, 1]
     print_table(
         f"Permutation importance, {n_rows:,} x 100, {n_trees} trees, 2 shuffles",
         ["", "Time", "Accuracy", "Ratio", "Correlation of the drops in accuracy"],

@@ -7,12 +7,14 @@ import numpy as np
 
 from hedgerow.report.page.curves import FEWEST_ROWS
 from hedgerow.report.reasons import shown_value
+from hedgerow.runtime.threads import spans
 from hedgerow.scoring.folds import copies
 from hedgerow.table.inputs import ALL_ROWS
 from hedgerow.table.kinds import Kind
 from hedgerow.table.schema import Schema
 from hedgerow.table.values import Values
 
+_COLUMNS_AT_ONCE = 64
 _LEAK_ROWS = 20_000
 _LEAK_STRENGTH = 0.85
 _FEWEST_CHANGES = 10
@@ -42,8 +44,8 @@ def leaks(schema: Schema, values: Values, truth: np.ndarray, columns: list[int])
     chance, fewest = float(shares @ shares), len(shares) - 1
     avoidable = (1 - chance) * len(truth) - fewest
     found = []
-    for column in columns if avoidable >= _FEWEST_CHANGES else ():
-        ordered = truth[np.argsort(_cells(values, column), kind="stable")]
+    for column, cells in _each(values, columns if avoidable >= _FEWEST_CHANGES else []):
+        ordered = truth[np.argsort(cells, kind="stable")]
         changes = np.count_nonzero(ordered[1:] != ordered[:-1])
         if 1 - (changes - fewest) / avoidable >= _LEAK_STRENGTH:
             found.append(Leak(schema.name_of(column), 1 - int(changes) / (len(truth) - 1), chance))
@@ -51,9 +53,8 @@ def leaks(schema: Schema, values: Values, truth: np.ndarray, columns: list[int])
 
 
 def sentinels(schema: Schema, values: Values, columns: list[int]) -> Iterator[Sentinel]:
-    for column in columns:
+    for column, cells in _each(values, columns):
         if schema.kinds[column] in (Kind.NUMBER, Kind.INTEGER):
-            cells = _cells(values, column)
             distinct, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
             if counts.max(initial=0) < FEWEST_ROWS:
                 continue
@@ -86,5 +87,7 @@ def _codes_at_top(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return is_code & (distinct != 0)  # a zero far from the rest is mostly a true "none"
 
 
-def _cells(values: Values, column: int) -> np.ndarray:
-    return values.block(ALL_ROWS, np.array([column]))[:, 0]
+def _each(values: Values, columns: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """Several are read at once, since each read of a sparse table passes over all of it."""
+    for some in spans(len(columns), _COLUMNS_AT_ONCE):
+        yield from zip(columns[some], values.block(ALL_ROWS, np.array(columns[some])).T, strict=True)
