@@ -5,7 +5,6 @@ others   the same on ten tables that had no say in the search's design
 credit   Give Me Some Credit: AUC, certainty, recall and monotonic constraints
 flights  later months: what is promised and what is delivered
 speed    search and fit against one scikit-learn forest, on long tables
-start    `hedgerow fit` on the example table, with and without compiling
 """
 
 import argparse
@@ -156,16 +155,8 @@ def speed(options: argparse.Namespace) -> None:
     print_table("Search and fit", header, lines())
 
 
-def start(_: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        command = *HEDGEROW, "fit", "examples/loans.csv", "--target", "repaid", "-o", Path(folder, "model")
-        run = partial(run_command, *command, environment={"NUMBA_CACHE_DIR": folder})
-        times = [run().seconds, timed(run, 8)[0]]
-    print_table("Start", ["First fit ever", "Later fits"], [list(map(duration, times))])
-
-
 if __name__ == "__main__":
-    SECTIONS = {section.__name__: section for section in (eleven, others, credit, flights, speed, start)}
+    SECTIONS = {section.__name__: section for section in (eleven, others, credit, flights, speed)}
     parser = measure.section_parser(__doc__, SECTIONS)
     parser.add_argument("--tables", nargs="+", help="only these")
     parser.add_argument(

@@ -12,6 +12,7 @@ import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -167,27 +168,18 @@ def scale(options: argparse.Namespace) -> None:
 
 
 def start(options: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        fit = (
-            "fit",
-            EXAMPLE,
-            "--target",
-            "repaid",
-            "--method",
-            "forest",
-            "-o",
-            Path(folder, "loans.hedgerow"),
-        )
+    def first_and_later(*arguments: object) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            output = ("-o", Path(folder, "model")) if "fit" in arguments else ()
+            run = partial(
+                run_command, *HEDGEROW, *arguments, *output, environment={"NUMBA_CACHE_DIR": folder}
+            )
+            return [duration(timed(run)[0]), duration(timed(run, budget=6 if output else 1)[0])]
 
-        def run(*arguments: object) -> None:
-            run_command(*HEDGEROW, *arguments, environment={"NUMBA_CACHE_DIR": folder})
-
-        rows = [
-            ["First `hedgerow fit` ever, which compiles", duration(timed(lambda: run(*fit))[0])],
-            ["A later one", duration(timed(lambda: run(*fit), budget=5)[0])],
-            ["`hedgerow --help`", duration(timed(lambda: run("--help"), budget=1)[0])],
-        ]
-    print_table(f"Starting up, on examples/{EXAMPLE.name}", ["Command", "Time"], rows)
+    fit = "fit", EXAMPLE, "--target", "repaid"
+    commands = {"fit": fit, "fit --method forest": (*fit, "--method", "forest"), "--help": ("--help",)}
+    rows = ([f"`hedgerow {name}`", *first_and_later(*arguments)] for name, arguments in commands.items())
+    print_table(f"Starting up, on examples/{EXAMPLE.name}", ["Command", "First run ever", "Later runs"], rows)
 
 
 SECTIONS = {"speed": speed, "memory": memory, "scale": scale, "start": start}

@@ -12,6 +12,14 @@ from hedgerow.cli import app
 ROOT = Path(__file__).resolve().parents[1]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs all tests that need Spark, so that it starts once."""
+    for item in items:
+        if item.path.parent.name == "spark":
+            item.add_marker(pytest.mark.xdist_group("spark"))
+
+
 @pytest.fixture
 def loans(tmp_path, monkeypatch):
     """The example table, copied into an empty working folder."""

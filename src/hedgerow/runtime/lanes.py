@@ -171,7 +171,7 @@ def count_below(typing: Any, array: Any, start: Any, value: Any) -> Any:
     """How many of `array[start : start + 16]`, which are float64, lie below `value`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers = builder.load(_address(context, builder, array, *values[:2], width=16), align=8)
+        numbers = builder.load(_address(context, builder, array, values[0], values[1], width=16), align=8)
         limit = builder.insert_element(ir.Constant(numbers.type, ir.Undefined), values[2], ir.IntType(32)(0))
         is_below = builder.fcmp_ordered("<", numbers, _shuffle(builder, limit, limit, [0] * 16))
         return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(16)), ir.IntType(64)))
