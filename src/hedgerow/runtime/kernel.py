@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,13 +31,38 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A part of a kernel: compiled into its callers. Calling it from Python would crash the interpreter."""
-    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    """A part of a kernel: compiled into its callers, and not to be called from Python."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
+    return cast(Function, njit(**options, **_OPTIONS)(function))
 
 
 def inline_view(function: Function) -> Function:
     """`inline` for a function that returns an array view, which Numba allows only by pasting its source."""
     return cast(Function, njit(inline="always", **_OPTIONS)(function))
+
+
+class _PartLibrary(JITCodeLibrary):
+    """Code that is only ever linked into a kernel, where it is optimised and made into machine code once.
+
+    Numba would do both for each part, and again for each part that calls it.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PartCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.flags.no_compile = True
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        result = super().compile_extra(function)
+        # Numba finds a part's code by its entry point, which must be a built-in that no other part has.
+        entry_point = [].clear
+        self.state.targetctx.insert_user_function(entry_point, result.fndesc, [result.library])
+        return result._replace(entry_point=entry_point)
 
 
 class _ImportAwareCache(FunctionCache):
