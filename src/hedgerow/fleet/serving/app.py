@@ -26,6 +26,7 @@ MAX_CELLS = 1 << 24
 _MOST_BYTES_INLINE = 1 << 14
 """A request this small is answered sooner than a thread could take it over."""
 _OPEN_PATHS = frozenset(["/v2/health/live", "/v2/health/ready"])
+_MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
 _JSON = "application/json"
 
 _Reply = Callable[[Served, Request, bytes], tuple[Response, int]]
@@ -53,9 +54,14 @@ def serving_app(slot: Slot, token: str | None) -> FastAPI:
         return MAX_BODY_BYTES
 
     app, routes = new_app("Hedgerow", admit), _Routes(slot)
+    # These come first and bypass FastAPI's dependencies, which would take a fifth of a one-row request's
+    # time. The same paths are added again below, for their description.
+    app.add_route("/predict", routes.predict, ["POST"])
+    for model in _MODEL_PATHS:
+        app.add_route(f"{model}/infer", routes.infer, ["POST"])
     records = {"oneOf": [{"type": "object"}, {"type": "array", "items": {"type": ["object", "array"]}}]}
     app.post("/predict", openapi_extra=_body_of(records))(routes.predict)
-    for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
+    for model in _MODEL_PATHS:
         named = [{"name": key, "in": "path", "required": True, "schema": {"type": "string"}} for key in _KEYS]
         in_path = {"parameters": named[: model.count("{")]}
         app.post(f"{model}/infer", openapi_extra=in_path | _body_of(_INFERENCE))(routes.infer)

@@ -37,6 +37,7 @@ class Reader:
             for column, levels in schema.level_sets.items()
         }
         self._has_marks = any(spelling_of(schema, column).missing for column in schema.spellings)
+        self._last_match: tuple[list[str] | None, list[int] | None] = None, None
         self._encoders: list[Callable[[Any], float]] | None = None
         if schema.names is not None:
             self._encoders = [self._plain_encoder(column) for column in range(schema.n_columns)]
@@ -53,14 +54,23 @@ class Reader:
                 "call them x0, x1 and so on."
             )
         n_rows = len(cells[0]) if cells else 0
-        if (positions := self.schema.positions_in(names, len(names), "The request")) is not None:
-            cells = [cells[at] if at >= 0 else [None] * n_rows for at in positions.tolist()]
+        if (positions := self._positions_of(names)) is not None:
+            cells = [cells[at] if at >= 0 else [None] * n_rows for at in positions]
         if not n_rows:
             raise HedgerowError("The request has no rows.")
         if n_rows <= _MOST_CELLS_ONE_BY_ONE and (matrix := self._plain_matrix(cells)) is not None:
             return MatrixValues(MatrixTable(matrix))
         arrays = [self.read(column, own) for column, own in enumerate(cells)]
         return self.schema.values(ArrowTable(arrays, self.schema.names))
+
+    def _positions_of(self, names: list[str]) -> list[int] | None:
+        """Matching loosely is slow, and a caller mostly sends the same names each time."""
+        last_names, positions = self._last_match
+        if names != last_names:
+            found = self.schema.positions_in(names, len(names), "The request")
+            positions = None if found is None else found.tolist()
+            self._last_match = names, positions
+        return positions
 
     def matrix_values(self, rows: Any) -> Values:
         """Rows that hold every column, in the order of training."""

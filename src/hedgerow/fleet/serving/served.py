@@ -47,11 +47,11 @@ class Served:
         """Labels and probabilities."""
         probabilities = self.model.predict_proba(values)
         labels = self.model.labels_of(probabilities)
-        gaps = GapTally.of(self.model.schema_, values)
+        gaps = self._gaps_in(values)
         with self._lock:
             self._traffic.requests += 1
             self._traffic.labels.update(plain_cells(labels))
-            self._traffic.gaps += gaps
+            self._traffic.gaps = _with_more(self._traffic.gaps, gaps)
             self._watch(gaps)
         return labels, probabilities
 
@@ -73,11 +73,19 @@ class Served:
         departures = self.departures
         return drift_warning(departures) if departures else None
 
+    def _gaps_in(self, values: Values) -> GapTally:
+        if values.n_rows > 1 or values.matrix is None:
+            return GapTally.of(self.model.schema_, values)
+        # Counting block by block would take nearly as long as predicting the row.
+        features = self.model.schema_.features
+        lacking = features[np.isnan(values.matrix[0].take(features))]
+        return GapTally(1, Counter(lacking.tolist()))
+
     def _watch(self, gaps: GapTally) -> None:
         if self._recent.n_rows >= _WINDOW_ROWS:
             is_stale = gaps.n_rows >= _WINDOW_ROWS or self._recent.n_rows > 2 * _WINDOW_ROWS
             self._earlier, self._recent = GapTally() if is_stale else self._recent, GapTally()
-        self._recent += gaps
+        self._recent = _with_more(self._recent, gaps)
         self._n_unchecked += gaps.n_rows
         if self._n_unchecked >= _ROWS_BETWEEN_CHECKS:
             known = {departure.column for departure in self.departures}
@@ -97,6 +105,13 @@ class Served:
         if schema.names is not None:
             arrays = [self.reader.read(column, [None]) for column in range(schema.n_columns)]
             self.model.predict_proba(ArrowTable(arrays, schema.names))
+
+
+def _with_more(own: GapTally, more: GapTally) -> GapTally:
+    """`own + more`, which takes over `own`'s counter instead of copying it."""
+    if more.gaps:
+        own.gaps.update(more.gaps)
+    return GapTally(own.n_rows + more.n_rows, own.gaps)
 
 
 class Slot:
