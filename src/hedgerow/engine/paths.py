@@ -52,11 +52,13 @@ def share_changes(forest: Forest, classes: np.ndarray, n_threads: int) -> np.nda
     """Each node's share of each of `classes`, less any parent's, as float32 (nodes, classes)."""
     changes, trees = np.empty((forest.n_nodes, len(classes)), np.float32), list(forest)
 
-    def fill(tree: int) -> None:
-        own = changes[forest.node_starts[tree] : forest.node_starts[tree + 1]]
-        _find_changes(trees[tree].nodes, class_weights(trees[tree], forest.n_classes), classes, own)
+    def fill(some: slice) -> None:
+        for tree in range(some.start, some.stop):
+            own = changes[forest.node_starts[tree] : forest.node_starts[tree + 1]]
+            _find_changes(trees[tree].nodes, class_weights(trees[tree], forest.n_classes), classes, own)
 
-    map_in_threads(fill, range(forest.n_trees), n_threads)
+    trees_at_once = 1 + _STEPS_PER_THREAD * forest.n_trees // forest.n_nodes
+    map_in_threads(fill, spans(forest.n_trees, trees_at_once), n_threads)
     return changes
 
 
