@@ -49,9 +49,11 @@ def test_memory_follows_the_setting(spark):
         spark.conf.unset(SETTING)
 
 
-def test_no_java_is_said_plainly(monkeypatch, tmp_path):
+def test_no_java_or_no_such_master_is_said_plainly(monkeypatch, tmp_path):
     monkeypatch.setattr("pyspark.sql.SparkSession.getActiveSession", lambda: None)
     monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(HedgerowError, match="Install Java 17"):
         start_session()
+    with pytest.raises(HedgerowError, match="'locl' is not a Spark master"):
+        start_session("locl")

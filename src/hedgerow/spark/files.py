@@ -16,6 +16,7 @@ from hedgerow.scoring.drift import GapTally
 from hedgerow.spark.cluster import Cluster, raised_or
 from hedgerow.spark.parts import BLOCK_BYTES, Block, bytes_of, copy_of_rows
 from hedgerow.spark.rows import Rows
+from hedgerow.spark.workers import on_one_thread
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.reading import Source
 
@@ -75,7 +76,6 @@ class Predictions:
     def __init__(
         self, cluster: Cluster, model: Any, paths: Sequence[Path], options: ReadOptions, keep: Sequence[str]
     ):
-        from hedgerow.spark.model import on_one_thread
         from hedgerow.store.predictions import prediction_tables
 
         shared = cluster.share(on_one_thread(model))

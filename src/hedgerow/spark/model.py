@@ -1,9 +1,7 @@
 """A fitted local classifier as a `pyspark.ml` model."""
 
-import copy
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,7 +30,7 @@ from hedgerow.runtime.threads import spans
 from hedgerow.spark.cluster import FitReport
 from hedgerow.spark.frames import VECTOR, Features, choose_features, column_named, is_vector, require_frame
 from hedgerow.spark.params import Columns
-from hedgerow.spark.workers import settled
+from hedgerow.spark.workers import on_one_thread, settled
 from hedgerow.store.model_file import read_classifier, save
 from hedgerow.table.kinds import EXACT_INTEGERS, NUMERIC, TEMPORAL, Kind, common_kind, kind_of_type
 from hedgerow.table.names import find_names
@@ -148,16 +146,6 @@ class HedgerowModel(Model, Columns, MLReadable, MLWritable):
     @classmethod
     def read(cls) -> MLReader:
         return _Reader()
-
-
-def on_one_thread(model: Any) -> Any:
-    """A task has one core."""
-    single = copy.copy(model)
-    single.n_jobs = 1
-    if blend := getattr(model, "blend_", None):
-        parts = tuple(part._replace(estimator=on_one_thread(part.estimator)) for part in blend.parts)
-        single.blend_ = replace(blend, parts=parts)
-    return single
 
 
 def _spark_classes(classes: np.ndarray) -> pa.Array:

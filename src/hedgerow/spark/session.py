@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ from hedgerow.spark.memory import machine_bytes
 
 _JAVA_ADVICE = "Install Java 17 or later, and put `java` on the PATH or set JAVA_HOME."
 _OWN_SETTINGS = {"SPARK_DRIVER_MEMORY", "SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS"}
+_MASTER = re.compile(r"local(\[(\*|\d+)(, *\d+)?\])?|local-cluster\[.+\]|yarn|(spark|k8s)://.+")
+_MASTER_ADVICE = "Name one such as local[*], yarn or spark://HOST:7077."
 _OURS = re.compile(r"^hedgerow\.[\w.]+(?:Error|Counts): (.+)$", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(hedgerow|numba|pyarrow|scipy|sklearn)")
 _NO_MEMORY = re.compile(r"MemoryError|Java heap space")
@@ -31,6 +34,8 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
         return running
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         return SparkSession.Builder().config(map=dict(settings or {})).getOrCreate()
+    if not _MASTER.fullmatch(master):
+        raise HedgerowError(f"{master!r} is not a Spark master. {_MASTER_ADVICE}")
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=home and str(Path(home, "bin"))):
         raise HedgerowError(
@@ -51,8 +56,7 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
         raise HedgerowError(f"Java stopped before Spark could start. {_JAVA_ADVICE}") from error
     except (Py4JJavaError, PySparkException) as error:
         raise HedgerowError(
-            f"Spark did not start on {master!r}: {_first_line(error)} "
-            "Name a master such as local[*], yarn or spark://HOST:7077."
+            f"Spark did not start on {master!r}: {_first_line(error)} {_MASTER_ADVICE}"
         ) from None
 
 
@@ -83,16 +87,19 @@ def own_session(master: str) -> Iterator[SparkSession]:
     """A silent session for one command, which also stops it. Every failure becomes one line."""
     was_running = SparkSession.getActiveSession() is not None
     logging = Path(__file__).with_name("log4j2.properties").as_uri()
-    spark = start_session(
-        master, {"spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={logging}"}
-    )
-    try:
-        yield spark
-    except (Py4JJavaError, PySparkException) as error:
-        raise HedgerowError(f"Spark failed: {_first_line(error)}") from None
-    finally:
-        if not was_running:
-            spark.stop()
+    with warnings.catch_warnings():
+        # The commands make no pandas frame.
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        spark = start_session(
+            master, {"spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={logging}"}
+        )
+        try:
+            yield spark
+        except (Py4JJavaError, PySparkException) as error:
+            raise HedgerowError(f"Spark failed: {_first_line(error)}") from None
+        finally:
+            if not was_running:
+                spark.stop()
 
 
 def _first_line(error: Exception) -> str:

@@ -13,9 +13,9 @@ from hedgerow.scoring.splits import N_FOLDS
 from hedgerow.scoring.validation import Validation, validate
 from hedgerow.spark.cluster import FitReport
 from hedgerow.spark.fitting import fit_rows
-from hedgerow.spark.model import on_one_thread
 from hedgerow.spark.parts import Block, Part, turns_of
 from hedgerow.spark.rows import Rows, in_one_task, sample_of, where
+from hedgerow.spark.workers import on_one_thread
 
 ROWS_FOR_ONE_TASK = 50_000
 MOST_SCORED_ROWS = 100_000

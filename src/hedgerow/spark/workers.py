@@ -1,13 +1,25 @@
-"""Keeping a Python worker quick from one task to the next."""
+"""What suits a Python worker: one core, and many small tasks."""
 
+import copy
 import gc
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
 _n_modules_frozen = 0
+
+
+def on_one_thread(model: Any) -> Any:
+    """A task has one core."""
+    single = copy.copy(model)
+    single.n_jobs = 1
+    if blend := getattr(model, "blend_", None):
+        parts = tuple(part._replace(estimator=on_one_thread(part.estimator)) for part in blend.parts)
+        single.blend_ = replace(blend, parts=parts)
+    return single
 
 
 def settled(items: Iterable[Item]) -> Iterable[Item]:
