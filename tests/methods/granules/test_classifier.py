@@ -77,7 +77,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_golden_granules_and_weights(papers_table, monkeypatch):
-    monkeypatch.setattr(passes.Passes, "_accuracy", lambda *_: 1.0)
+    monkeypatch.setattr(passes.Scored, "_accuracy", lambda *_: 1.0)
     X, y = papers_table
     model = default(min_rows=1, radius=0.15 / X.a4.std(ddof=0)).fit(X, y)
     found = {

@@ -104,7 +104,9 @@ def test_levels_gaps_and_extremes_all_reach_the_codes():
     assert codes.duplicated().tolist() == [False] * 5 + [True]
 
 
-def test_ctrl_c_during_a_step_is_not_swallowed(monkeypatch):
+def test_ctrl_c_during_a_step_is_not_swallowed(monkeypatch, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     backpropagate, steps = MLPRegressor._backprop, []
 
     def interrupted(*arguments):
