@@ -90,10 +90,6 @@ def make_bag(
     return Bag(rows, numbers, starts_of(class_sizes), units, rates, absent, row_numbers is not None)
 
 
-def weight_scale(weights: np.ndarray, n_rows: int) -> float:
-    return WeightTotals(float(weights.mean()) * n_rows, np.array_equal(weights, np.rint(weights))).scale
-
-
 class Sample(NamedTuple):
     """One tree's entries, and the label, size and weight of each class among them."""
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from hedgerow.engine.bagging import weight_scale
+from hedgerow.engine.bagging import WeightTotals
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TrainingSet, seed_of
 from hedgerow.methods.granules.pairs import STEPS_TO_SORT_A_ROW, count_mixed_pairs
@@ -85,7 +85,7 @@ class Tolerance:
 
 
 def whole_weights(weights: np.ndarray | None) -> np.ndarray | None:
-    return None if weights is None else np.rint(weights * weight_scale(weights, len(weights)))
+    return None if weights is None else np.rint(weights * WeightTotals.of(weights, len(weights)).scale)
 
 
 def reaches_of(radius: float, deviations: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from numba import uint64
 from scipy.special import chdtrc, xlogy
 
-from hedgerow.engine.bagging import weight_scale
+from hedgerow.engine.bagging import WeightTotals
 from hedgerow.methods.base import TrainingSet
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.threads import map_in_threads
@@ -38,7 +38,7 @@ class RowClasses(NamedTuple):
         if weights is None:
             units = np.ones(len(labels), np.int64)
         else:
-            units = np.ceil(weights * weight_scale(weights, len(labels))).astype(np.int64)
+            units = np.ceil(weights * WeightTotals.of(weights, len(labels)).scale).astype(np.int64)
         return cls(labels, units, np.bincount(labels, units, n_classes).astype(np.int64))
 
 
