@@ -27,12 +27,17 @@ def loans(tmp_path, monkeypatch):
     return shutil.copy(ROOT / "examples" / "loans.csv", "loans.csv")
 
 
+def unavailable(advice):
+    """Skip the test, except in CI, where a skip would hide it for good."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(advice)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public tables, which the repository does not hold."""
     folder = Path(os.environ.get("HEDGEROW_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public tables are not here: set HEDGEROW_DATA to their folder")
+        unavailable("the public tables are not here: set HEDGEROW_DATA to their folder")
     return folder
 
 
@@ -60,9 +65,7 @@ def browser_page():
 
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "install Chromium, or set CHROMIUM to its path"
-        )
+        unavailable("install Chromium, or set CHROMIUM to its path")
     faults = []
 
     def refuse(route):
