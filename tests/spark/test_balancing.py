@@ -17,7 +17,7 @@ def test_an_automaton_learns_within_its_allowed_actions(rewarded, expected):
         np.full((2, 4), 0.25),
         np.array([[True, True, True, False], [True, False, False, False]]),
     )
-    learn(chances, allowed, np.zeros(2, np.int64), rewarded, 0.1, 0.1)
+    learn(chances, allowed, np.zeros(2, np.int64), np.full(2, rewarded), 0.1, 0.1)
     np.testing.assert_allclose(chances, [expected, [0.25] * 4])
 
 
@@ -43,6 +43,14 @@ def test_plans_keep_their_promises_on_skewed_clusters(seed):
     assert cov(alone) < cov(hashed)
     for reducer, load in enumerate(alone):  # the constraint: none over its share was given more
         assert load - costs[plans[1] == reducer].min(initial=np.inf) <= costs.sum() / n_reducers
+
+
+@pytest.mark.parametrize(("n_reducers", "n_clusters"), [(5, 100), (100, 1000)])
+def test_the_automata_alone_learn_a_plan_as_good_as_greedys(n_reducers, n_clusters):
+    costs = np.random.default_rng(0).random(n_clusters) ** 2
+    plans = dsvla_plan(costs, n_reducers, from_greedy=False), greedy_plan(costs, n_reducers)
+    alone, greedy = (loads_of(plan, costs, n_reducers).max() for plan in plans)
+    assert alone < 1.03 * greedy
 
 
 @pytest.mark.parametrize("costs", [[0.0, 0.0], [5.0], [1.0] * 7])

@@ -1,6 +1,9 @@
 """DSVLA (Liu, Chen, Mao and Chen 2023): learning automata decide which reducer gets each cluster of work.
 
 A *plan* is an int64 array with a reducer for each cluster.
+
+Each automaton hears of its own draw: a reward if the cluster fitted within the reducer's fair share, and a
+penalty if not. One signal for all, such as the pass's COV, is too faint for hundreds of them to learn from.
 """
 
 import heapq
@@ -10,7 +13,7 @@ import numpy as np
 from hedgerow.runtime.hashing import fraction, mix
 from hedgerow.runtime.kernel import inline, kernel
 
-REWARD, PENALTY = 0.1, 0.01
+REWARD, PENALTY = 0.5, 0.5
 MAX_PASSES = 200
 TOLERANCE = 0.001
 _MAX_STEPS = 1 << 26
@@ -46,14 +49,14 @@ def dsvla_plan(costs: np.ndarray, n_reducers: int, seed: int = 0, *, from_greedy
     order, fair_share = _largest_first(costs), costs.sum() / n_reducers
     chances = np.full((len(costs), n_reducers), 1 / n_reducers)
     allowed, plan = np.empty(chances.shape, np.bool_), np.empty_like(best)
+    fitted = np.empty(len(costs), np.bool_)
     for number in range(max(1, min(MAX_PASSES, _MAX_STEPS // (1 + chances.size)))):
         if least <= TOLERANCE:
             break
         loads = np.zeros(n_reducers)
-        _draw_plan(costs, order, fair_share, chances, seed, number, loads, allowed, plan)
-        found = cov(loads)
-        learn(chances, allowed, plan, found <= least, REWARD, PENALTY)
-        if found < least:
+        _draw_plan(costs, order, fair_share, chances, seed, number, loads, allowed, plan, fitted)
+        learn(chances, allowed, plan, fitted, REWARD, PENALTY)
+        if (found := cov(loads)) < least:
             best, least = plan.copy(), found
     return best
 
@@ -73,10 +76,11 @@ def _draw_plan(
     loads: np.ndarray,
     allowed: np.ndarray,
     plan: np.ndarray,
+    fitted: np.ndarray,
 ) -> None:
     """One pass: each automaton draws among the reducers that hold no more than a fair share."""
+    limit = fair_share * (1 + 1e-12)  # rounding must not bar every reducer
     for cluster in order:
-        limit = fair_share * (1 + 1e-12)  # rounding must not bar every reducer
         for reducer in range(len(loads)):
             allowed[cluster, reducer] = loads[reducer] <= limit
         left = fraction(mix(mix(seed, number), cluster)) * _mass(chances[cluster], allowed[cluster])
@@ -87,11 +91,17 @@ def _draw_plan(
                 if left < 0:
                     break
         loads[plan[cluster]] += costs[cluster]
+        fitted[cluster] = loads[plan[cluster]] <= limit
 
 
 @kernel
 def learn(
-    chances: np.ndarray, allowed: np.ndarray, plan: np.ndarray, rewarded: bool, reward: float, penalty: float
+    chances: np.ndarray,
+    allowed: np.ndarray,
+    plan: np.ndarray,
+    rewarded: np.ndarray,
+    reward: float,
+    penalty: float,
 ) -> None:
     """Update each automaton within the actions that it was allowed. The others keep their chances."""
     for cluster in range(len(plan)):
@@ -102,7 +112,7 @@ def learn(
             if not allowed[cluster, reducer]:
                 continue
             was_drawn = reducer == plan[cluster]
-            if rewarded:
+            if rewarded[cluster]:
                 own[reducer] = (1 - reward) * own[reducer] + reward * mass * was_drawn
             else:
                 share = 0.0 if was_drawn else mass / (n_allowed - 1)
