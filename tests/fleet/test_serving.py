@@ -5,6 +5,7 @@ import json
 import os
 import random
 import runpy
+import shlex
 import signal
 import ssl
 import subprocess
@@ -202,7 +203,32 @@ def test_the_routes_are_described(client):
     paths = client.get("/openapi.json").json()["paths"]
     assert "requestBody" in paths["/predict"]["post"]
     assert paths["/v2/models/{name}/infer"]["post"]["parameters"][0]["name"] == "name"
-    assert "openapi.json" in client.get("/docs").text
+
+
+def test_the_docs_need_no_other_host_and_their_command_runs(browser_page, loan_table):
+    odd = "<b>it's</b> $(exit 1)"
+    X = loan_table.drop("repaid").rename_columns({"purpose": odd})
+    with client_of(hedgerow.RuleTreeClassifier().fit(X, loan_table["repaid"])) as client:
+        browser_page.goto(str(client.base_url.join("/docs")))
+        assert browser_page.locator("script, td b").count() == 0
+        assert f"{odd}\tcategory" in browser_page.inner_text("table")
+        routes = [heading.split()[1] for heading in browser_page.locator("h3").all_inner_texts()]
+        assert routes == list(client.get("/openapi.json").json()["paths"])
+        program, url, option, body = shlex.split(browser_page.inner_text("#command"))
+        assert (program, url, option) == ("curl", client.base_url.join("/predict"), "-d")
+        assert probabilities(client.post(url, content=body)).shape == (1, 2)
+
+
+@pytest.mark.parametrize(("n_columns", "words"), [(3, "[[null, null, null]]"), (260, "60 more columns")])
+def test_the_docs_of_a_model_without_names(n_columns, words):
+    X = np.random.default_rng(0).random((40, n_columns))
+    with client_of(hedgerow.ForestClassifier(2).fit(X, X[:, 0] > 0.5)) as client:
+        assert words in client.get("/docs").text
+
+
+def test_the_docs_of_a_site_without_a_model():
+    with app.serving(Slot("model"), Listener(), None) as url:
+        assert "No model is in service" in httpx.get(f"{url}/docs", trust_env=False).text
 
 
 def test_tls_and_a_token(loan_forest, loan_records, tls):

@@ -29,7 +29,8 @@ log = logging.getLogger("hedgerow.fleet")
 
 
 def new_app(title: str, admit: Admit, **options: Any) -> FastAPI:
-    app = FastAPI(title=title, version=version("hedgerow"), redoc_url=None, **options)
+    # FastAPI's own pages would run scripts from a CDN.
+    app = FastAPI(title=title, version=version("hedgerow"), docs_url=None, redoc_url=None, **options)
     app.add_middleware(_Gate, admit=admit)
     for kind in (HTTPException, HedgerowError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _handle)

@@ -65,7 +65,7 @@ class Cloud:
         """Rung when a site is given a version, or revoked."""
 
     def app(self) -> FastAPI:
-        app = new_app("Hedgerow cloud", self._admit, docs_url=None, openapi_url="/admin/openapi.json")
+        app = new_app("Hedgerow cloud", self._admit, openapi_url="/admin/openapi.json")
         app.include_router(_site_routes(self), prefix="/site")
         app.include_router(_admin_routes(self), prefix="/admin")
         for path in _PAGE:

@@ -10,12 +10,13 @@ from typing import Any
 
 import pyarrow as pa
 from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.concurrency import run_in_threadpool
 
 from hedgerow.errors import HedgerowError
 from hedgerow.fleet.addresses import Listener, is_loopback
-from hedgerow.fleet.serving import tensors
+from hedgerow.fleet.serving import description, tensors
 from hedgerow.fleet.serving.metrics import Metrics
 from hedgerow.fleet.serving.served import Served, Slot
 from hedgerow.fleet.web import bearer_token, new_app, running, too_large, unauthorised
@@ -26,7 +27,10 @@ MAX_CELLS = 1 << 24
 _MOST_BYTES_INLINE = 1 << 14
 """A request this small is answered sooner than a thread could take it over."""
 _OPEN_PATHS = frozenset(["/v2/health/live", "/v2/health/ready"])
-_MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
+_MODEL_PATHS = {
+    "/v2/models/{name}": description.in_path("name"),
+    "/v2/models/{name}/versions/{version}": description.in_path("name", "version"),
+}
 _JSON = "application/json"
 
 _Reply = Callable[[Served, Request, bytes], tuple[Response, int]]
@@ -59,42 +63,17 @@ def serving_app(slot: Slot, token: str | None) -> FastAPI:
     app.add_route("/predict", routes.predict, ["POST"])
     for model in _MODEL_PATHS:
         app.add_route(f"{model}/infer", routes.infer, ["POST"])
-    records = {"oneOf": [{"type": "object"}, {"type": "array", "items": {"type": ["object", "array"]}}]}
-    app.post("/predict", openapi_extra=_body_of(records))(routes.predict)
-    for model in _MODEL_PATHS:
-        named = [{"name": key, "in": "path", "required": True, "schema": {"type": "string"}} for key in _KEYS]
-        in_path = {"parameters": named[: model.count("{")]}
-        app.post(f"{model}/infer", openapi_extra=in_path | _body_of(_INFERENCE))(routes.infer)
+    app.post("/predict", openapi_extra=description.RECORDS)(routes.predict)
+    for model, in_path in _MODEL_PATHS.items():
+        app.post(f"{model}/infer", openapi_extra=in_path | description.INFERENCE)(routes.infer)
         app.get(model, openapi_extra=in_path)(routes.model_metadata)
         app.get(f"{model}/ready", openapi_extra=in_path)(routes.model_ready)
-    app.get("/v2")(lambda: {"name": "hedgerow", "version": app.version, "extensions": ["binary_tensor_data"]})
+    app.get("/v2")(routes.server_metadata)
     app.get("/v2/health/live")(routes.live)
     app.get("/v2/health/ready")(routes.model_ready)
     app.get("/metrics")(routes.metrics)
+    app.get("/docs", include_in_schema=False)(routes.docs)
     return app
-
-
-_KEYS = ("name", "version")
-_TENSOR = {
-    "type": "object",
-    "required": ["name", "shape", "datatype", "data"],
-    "properties": {
-        "name": {"type": "string"},
-        "shape": {"type": "array", "items": {"type": "integer"}},
-        "datatype": {"type": "string"},
-        "data": {"type": "array"},
-    },
-}
-_INFERENCE = {
-    "type": "object",
-    "required": ["inputs"],
-    "properties": {"inputs": {"type": "array", "items": _TENSOR}},
-}
-
-
-def _body_of(schema: dict[str, Any]) -> dict[str, Any]:
-    """These bodies are read by hand: clients send them without a Content-Type, or with bytes behind."""
-    return {"requestBody": {"required": True, "content": {_JSON: {"schema": schema}}}}
 
 
 class _Routes:
@@ -106,7 +85,7 @@ class _Routes:
         return await self._answer(request, self._reply_to_records)
 
     async def infer(self, request: Request) -> Response:
-        """Open Inference Protocol: one tensor a column in, `label` and `probabilities` out."""
+        """Open Inference Protocol: one tensor a column in, the label and the probabilities out."""
         return await self._answer(request, self._reply_to_tensors)
 
     async def model_metadata(self, request: Request) -> dict[str, Any]:
@@ -129,8 +108,17 @@ class _Routes:
         self._served(request)
         return {"ready": True}
 
+    async def server_metadata(self, request: Request) -> dict[str, Any]:
+        """The server's release, and its extensions of the protocol."""
+        return {"name": "hedgerow", "version": request.app.version, "extensions": ["binary_tensor_data"]}
+
     async def live(self) -> dict[str, Any]:
+        """Status 200 while the server runs."""
         return {"live": True}
+
+    def docs(self, request: Request) -> Response:
+        page = description.page(request.app.openapi(), self._slot, str(request.base_url))
+        return HTMLResponse(page, headers={"Content-Security-Policy": description.POLICY})
 
     async def metrics(self) -> Response:
         """Counts, latency and drift, for Prometheus."""
