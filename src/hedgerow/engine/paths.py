@@ -6,11 +6,10 @@ The changes of one path add up to the leaf's share less the root's (Saabas 2014)
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32, uint64
+from numba import float32, uint32, uint64
 
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.nodes import LOWER_HALF, feature_of, is_leaf, link_of
-from hedgerow.engine.tree import class_weights
 from hedgerow.engine.walk import (
     _MAX_WALKS,
     _TREE_SHIFT,
@@ -26,14 +25,24 @@ from hedgerow.engine.walk import (
     cells_of,
     new_walks,
 )
-from hedgerow.runtime.kernel import kernel
+from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.threads import map_in_threads, spans
+from hedgerow.table.inputs import ALL_ROWS
 from hedgerow.table.values import Values
 
-_CELLS_PER_BLOCK = 1 << 17
-"""A block's credits stay in the cache while all the trees pass."""
-_MIN_BLOCK_ROWS = 64
-_STEPS_PER_THREAD = 150_000
+_CELLS_PER_BLOCK = 1 << 19
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 16, 1 << 14
+_MIN_ROWS_TO_BIN = 64
+_STEPS_PER_THREAD = _NODES_PER_THREAD = 150_000
+
+
+class Shares(NamedTuple):
+    """Of some classes."""
+
+    changes: np.ndarray
+    """Each node's share of each, less any parent's, as float32 (classes, nodes)."""
+    at_roots: np.ndarray
+    """The mean over the trees."""
 
 
 class Ledger(NamedTuple):
@@ -48,64 +57,127 @@ class Ledger(NamedTuple):
     """What each row's mean credits over the trees are multiplied by."""
 
 
-def share_changes(forest: Forest, classes: np.ndarray, n_threads: int) -> np.ndarray:
-    """Each node's share of each of `classes`, less any parent's, as float32 (nodes, classes)."""
-    changes, trees = np.empty((forest.n_nodes, len(classes)), np.float32), list(forest)
+def shares_of(forest: Forest, classes: np.ndarray, n_threads: int) -> Shares:
+    changes, slots = np.empty((len(classes), forest.n_nodes), np.float32), np.full(forest.n_classes, -1)
+    slots[classes] = np.arange(len(classes))
+    trees, starts = list(forest), forest.node_starts
+    most = np.diff(starts).max()
 
     def fill(some: slice) -> None:
-        for tree in range(some.start, some.stop):
-            own = changes[forest.node_starts[tree] : forest.node_starts[tree + 1]]
-            _find_changes(trees[tree].nodes, class_weights(trees[tree], forest.n_classes), classes, own)
+        order, scales = np.empty(most, np.uint32), np.empty(most, np.float32)
+        for (nodes, tallies, _), start in zip(trees[some], starts[some], strict=True):
+            _find_changes(nodes, tallies, slots, order, scales[: len(nodes)], changes, start)
 
-    trees_at_once = 1 + _STEPS_PER_THREAD * forest.n_trees // forest.n_nodes
+    trees_at_once = 1 + _NODES_PER_THREAD * forest.n_trees // forest.n_nodes
     map_in_threads(fill, spans(forest.n_trees, trees_at_once), n_threads)
-    return changes
+    return Shares(changes, changes[:, starts[:-1]].mean(axis=1, dtype=np.float64))
 
 
 @kernel
-def _find_changes(nodes: np.ndarray, weights: np.ndarray, classes: np.ndarray, changes: np.ndarray) -> None:
-    for index in range(len(nodes) - 1, -1, -1):
-        node, total = uint64(index), 0
-        for label in range(weights.shape[1]):
-            total += weights[node, label]
-        scale = 1 / max(total, 1)
-        for slot in range(len(classes)):
-            changes[node, slot] = weights[node, uint64(classes[slot])] * scale
-        if not is_leaf(nodes[node]):
-            left = index + link_of(nodes[node])
-            for slot in range(len(classes)):
-                changes[uint64(left), slot] -= changes[node, slot]
-                changes[uint64(left + 1), slot] -= changes[node, slot]
+def _find_changes(
+    nodes: np.ndarray,
+    tallies: np.ndarray,
+    slots: np.ndarray,
+    order: np.ndarray,
+    scales: np.ndarray,
+    changes: np.ndarray,
+    start: int,
+) -> None:
+    """The tree's part of `changes`, from `start`, goes from zeros to weights to shares to changes."""
+    for slot in range(len(changes)):
+        changes[slot, start : start + len(nodes)] = 0
+    splits = order[: _splits_first(nodes, order)]
+    for leaf in order[len(splits) : len(nodes)]:
+        first, total = link_of(nodes[leaf]), 0
+        for index in range(first, first + feature_of(nodes[leaf])):
+            slot, weight = slots[uint64(tallies[uint64(index)] >> 32)], tallies[uint64(index)] & LOWER_HALF
+            changes[uint64(max(slot, 0)), uint64(start + leaf)] += weight * (slot >= 0)
+            total += weight
+        scales[leaf] = total
+    _add_up(splits, scales)
+    for node in range(len(nodes)):
+        scales[node] = float32(1) / scales[node]
+    for slot in range(len(changes)):
+        own = changes[slot, start : start + len(nodes)]
+        _add_up(splits, own)
+        for node in range(len(nodes)):
+            own[node] *= scales[node]
+        for number in range(len(splits) - 1, -1, -1):
+            share = own[splits[uint64(number)]]
+            own[uint64(2 * number + 1)] -= share
+            own[uint64(2 * number + 2)] -= share
+
+
+@inline
+def _add_up(splits: np.ndarray, weights: np.ndarray) -> None:
+    """Nodes lie level by level, so the children of the n-th split are nodes 2n + 1 and 2n + 2."""
+    for number in range(len(splits) - 1, -1, -1):
+        weights[splits[uint64(number)]] = weights[uint64(2 * number + 1)] + weights[uint64(2 * number + 2)]
+
+
+@inline
+def _splits_first(nodes: np.ndarray, order: np.ndarray) -> int:
+    """List the splits, ascending, and then the leaves. A test of each node's kind would be mispredicted."""
+    n_splits, n_leaves, first_leaf = 0, 0, len(nodes) // 2
+    for index in range(len(nodes)):
+        ends = is_leaf(nodes[index])
+        order[uint64(first_leaf + n_leaves if ends else n_splits)] = index
+        n_leaves += ends
+        n_splits += not ends
+    return n_splits
 
 
 def add_credits(
     forest: Forest, changes: np.ndarray, slots: np.ndarray, values: Values, ledger: Ledger, n_threads: int
 ) -> None:
-    """Add each row's credits for its own column, given by `slots`, of `share_changes`."""
-    width, steps_per_row = forest.bins.n_features, forest.n_trees * forest.depth
+    """Add each row's credits for its own row, given by `slots`, of `Shares.changes`.
+
+    A block holds rows of one slot. They take like paths and read one array, which halves the time.
+    """
+    width, n_steps = forest.bins.n_features, values.n_rows * forest.n_trees * forest.depth
     if not width:
         return
-    weights, ranks = ledger.weights / forest.n_trees, forest.walk_ranks
 
-    def credit(rows: slice) -> None:
-        edges: Edges | None = forest.walk_edges
-        if width < steps_per_row and values.n_rows > _MIN_BLOCK_ROWS:
-            block, edges = forest.bins.encode(values.block(rows, forest.bins.columns)).T, None
-            block = block if ranks is None else block + ranks.starts
-        elif values.matrix is not None and values.matrix.dtype in (np.float32, np.float64):
-            block = values.matrix[rows]
-        else:
-            block = values.block(rows, forest.bins.columns)
-            edges = forest.walk_edges._replace(columns=np.arange(width, dtype=np.uint32))
-        own = ledger._replace(rows=ledger.rows[rows], weights=weights[rows])
-        sums = np.zeros(len(own.rows) * (width + 1))
-        _credit(forest.walk_trees, ranks, edges, cells_of(block), changes, slots[rows], new_walks(), sums)
-        _enter(sums.reshape(-1, width + 1), own)
+    def credit(rows: np.ndarray) -> None:
+        edges, block = _block_of(forest, _rows_of(values, rows))
+        own, sums = changes[slots[rows[0]]], np.zeros((len(rows), width + 1))
+        _credit(forest.walk_trees, forest.walk_ranks, edges, cells_of(block), own, new_walks(), sums)
+        _enter(sums, 1 / forest.n_trees, rows, ledger)
 
-    height = max(_CELLS_PER_BLOCK // width, _MIN_BLOCK_ROWS)
-    if values.n_rows * steps_per_row > _STEPS_PER_THREAD:
-        height = min(height, -(-values.n_rows // n_threads))
-    map_in_threads(credit, spans(values.n_rows, min(height, 1 << 14)), n_threads)
+    if values.n_rows == 1:
+        credit(np.zeros(1, np.int64))
+        return
+    n_threads = n_threads if n_steps > _STEPS_PER_THREAD else 1
+    height = min(max(_CELLS_PER_BLOCK // width, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
+    height = min(height, -(-values.n_rows // n_threads))
+    order = slots.argsort(kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(slots[order])) + 1)
+    blocks = [
+        rows for group in groups if len(group) for rows in np.array_split(group, -(-len(group) // height))
+    ]
+    if n_threads == 1:
+        for rows in blocks:
+            credit(rows)
+    else:
+        map_in_threads(credit, blocks, n_threads)
+
+
+def _rows_of(values: Values, rows: np.ndarray) -> Values:
+    """Without a copy, if the ascending `rows` adjoin."""
+    if len(rows) == values.n_rows:
+        return values
+    return values.take(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows)
+
+
+def _block_of(forest: Forest, values: Values) -> tuple[Edges | None, np.ndarray]:
+    bins, ranks = forest.bins, forest.walk_ranks
+    if values.n_rows > _MIN_ROWS_TO_BIN and bins.n_features < forest.n_trees * forest.depth:
+        codes = bins.encode(values.block(ALL_ROWS, bins.columns)).T
+        return None, codes if ranks is None else codes + ranks.starts
+    if values.matrix is not None and values.matrix.dtype in (np.float32, np.float64):
+        return forest.walk_edges, values.matrix
+    in_order = np.arange(bins.n_features, dtype=np.uint32)
+    return forest.walk_edges._replace(columns=in_order), values.block(ALL_ROWS, bins.columns)
 
 
 @kernel
@@ -115,39 +187,37 @@ def _credit(
     edges: Edges | None,
     cells: Cells,
     changes: np.ndarray,
-    slots: np.ndarray,
     scratch: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """`sums` has for each row a place for walks that rest at a leaf, and then one for each feature."""
     walks, at, codes, spare = scratch[0], scratch[1], scratch[2], scratch[3]
-    n_rows, n_trees = len(slots), len(trees.node_starts) - 1
-    trees_at_once, stride = max(_MAX_WALKS // n_rows, 1), uint32(len(sums) // n_rows)
+    n_rows, n_trees = len(sums), len(trees.node_starts) - 1
+    trees_at_once, stride = max(_MAX_WALKS // n_rows, 1), uint32(sums.shape[1])
     for base in range(0, n_trees, trees_at_once):
         for first_row in range(0, n_rows, _MAX_WALKS):
             n_walks = 0
             for tree in range(base, min(base + trees_at_once, n_trees)):
+                root = trees.node_starts[tree]
                 for row in range(first_row, min(first_row + _MAX_WALKS, n_rows)):
-                    walks[n_walks] = (tree - base) << _TREE_SHIFT | row << 32 | trees.node_starts[tree]
-                    at[n_walks] = trees.nodes[trees.node_starts[tree]]
+                    walks[uint64(n_walks)] = (tree - base) << _TREE_SHIFT | row << 32 | root
+                    at[uint64(n_walks)] = trees.nodes[root]
                     n_walks += 1
             while n_walks:
                 for _ in range(trees.steps_per_round):
                     _read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
                     for i in range(n_walks):
-                        spare[i] = _row_of(walks[i]) * stride + uint64(
-                            _unless_leaf(at[i], feature_of(at[i]) + 1)
-                        )
+                        place = uint64(_unless_leaf(at[i], feature_of(at[i]) + 1))
+                        spare[i] = _row_of(walks[i]) * stride + place
                     _step(trees.nodes, codes, n_walks, walks, at)
                     for i in range(n_walks):
-                        slot = uint64(slots[_row_of(walks[i])])
-                        sums[uint64(spare[i])] += changes[uint64(walks[i] & LOWER_HALF), slot]
+                        sums.flat[uint64(spare[i])] += changes[uint64(walks[i] & LOWER_HALF)]
                 n_walks = _set_aside(walks, at, n_walks, spare)
 
 
 @kernel
-def _enter(sums: np.ndarray, ledger: Ledger) -> None:
-    for row in range(len(sums)):
-        credits, weight = ledger.credits[ledger.rows[row]], ledger.weights[row]
+def _enter(sums: np.ndarray, scale: float, rows: np.ndarray, ledger: Ledger) -> None:
+    for index in range(len(rows)):
+        credits, weight = ledger.credits[ledger.rows[rows[index]]], scale * ledger.weights[rows[index]]
         for feature in range(len(ledger.places)):
-            credits[uint64(ledger.places[feature])] += weight * sums[row, feature + 1]
+            credits[uint64(ledger.places[feature])] += weight * sums[index, feature + 1]

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from hedgerow.engine.forest import Forest
-from hedgerow.engine.paths import Ledger, add_credits, share_changes
+from hedgerow.engine.paths import Ledger, Shares, add_credits, shares_of
 from hedgerow.engine.prediction import predict_proba
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
@@ -56,7 +56,7 @@ class Explainer:
         require_trees(model, "explain the rows of")
         self._model, self._blend, self._used = model, blend_of(model), used_columns(model)
         self._n_threads = thread_count(model.n_jobs)
-        self._changes: dict[int, tuple[Forest, np.ndarray]] = {}
+        self._shares: dict[int, tuple[Forest, Shares]] = {}
 
     def contributions(self, X: Any, label: Any = None) -> Contributions:
         """What each column adds to the score of the class `label`; by default, each row's predicted one."""
@@ -161,29 +161,29 @@ class Explainer:
 
     def _walk(self, forest: Forest, values: Values, codes: np.ndarray, ledger: Ledger) -> np.ndarray:
         """Add the credits for each row's class, and return that class's mean share at the roots."""
-        roots = forest.node_starts[:-1]
         if forest.n_classes == 2:  # what one class gains, the other loses
-            changes, signs = self._kept_changes(forest, np.array([1])), 2.0 * codes - 1
-            signed = ledger._replace(weights=ledger.weights * signs)
-            add_credits(forest, changes, np.zeros_like(codes), values, signed, self._n_threads)
-            return 1 - codes + signs * changes[roots].mean(dtype=np.float64)
-        at_once, base = max(_MOST_SHARES // forest.n_nodes, 1), np.empty(len(codes))
-        is_small = forest.n_classes <= at_once
-        wanted = np.arange(forest.n_classes) if is_small else np.unique(codes)
-        for classes in (wanted[group] for group in spans(len(wanted), at_once)):
-            changes = (
-                self._kept_changes(forest, classes)
-                if is_small
-                else share_changes(forest, classes, self._n_threads)
+            shares, signs = self._kept_shares(forest, range(1, 2)), 2.0 * codes - 1
+            signed = Ledger(ledger.credits, ledger.rows, ledger.places, ledger.weights * signs)
+            add_credits(
+                forest, shares.changes, np.zeros(len(codes), np.int64), values, signed, self._n_threads
             )
+            return np.where(codes, shares.at_roots, 1 - shares.at_roots)
+        at_once = max(_MOST_SHARES // forest.n_nodes, 1)
+        if forest.n_classes <= at_once:
+            shares = self._kept_shares(forest, range(forest.n_classes))
+            add_credits(forest, shares.changes, codes, values, ledger, self._n_threads)
+            return shares.at_roots[codes]
+        wanted, base = np.unique(codes), np.empty(len(codes))
+        for classes in (wanted[group] for group in spans(len(wanted), at_once)):
+            shares = shares_of(forest, classes, self._n_threads)
             rows = np.flatnonzero((codes >= classes[0]) & (codes <= classes[-1]))
             slots = classes.searchsorted(codes[rows])
             own = ledger._replace(rows=ledger.rows[rows], weights=ledger.weights[rows])
-            add_credits(forest, changes, slots, some(values, rows), own, self._n_threads)
-            base[rows] = changes[roots].mean(axis=0, dtype=np.float64)[slots]
+            add_credits(forest, shares.changes, slots, some(values, rows), own, self._n_threads)
+            base[rows] = shares.at_roots[slots]
         return base
 
-    def _kept_changes(self, forest: Forest, classes: np.ndarray) -> np.ndarray:
-        if id(forest) not in self._changes:  # keeping the forest keeps its id from being used again
-            self._changes[id(forest)] = forest, share_changes(forest, classes, self._n_threads)
-        return self._changes[id(forest)][1]
+    def _kept_shares(self, forest: Forest, classes: range) -> Shares:
+        if id(forest) not in self._shares:  # keeping the forest keeps its id from being used again
+            self._shares[id(forest)] = forest, shares_of(forest, np.array(classes), self._n_threads)
+        return self._shares[id(forest)][1]

@@ -96,6 +96,9 @@ def in_memory(values: Values, n_columns: int, rows: Rows | None = None) -> Value
     if values.sparse is not None:
         return SparseValues(SparseTable((values if rows is None else values.take(rows)).sparse.tocsr()))
     values = values if rows is None else values.take(rows)
+    matrix = values.matrix
+    if matrix is not None and matrix.flags.c_contiguous and matrix.dtype in (np.float32, np.float64):
+        return values
     return as_values(np.ascontiguousarray(values.block(ALL_ROWS, np.arange(n_columns))))
 
 
