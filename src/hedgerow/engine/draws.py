@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
+from hedgerow.engine.counts import BATCH
 from hedgerow.runtime.hashing import below, mix
 from hedgerow.runtime.kernel import inline
 
@@ -36,6 +37,23 @@ def draw(draws: Draws, key: int, turn: int) -> int:
     draws.swaps[uint64(here)] = there
     _swap(draws.pool, here, there)
     return draws.pool[uint64(here)]
+
+
+@inline
+def draw_batch(
+    draws: Draws, key: int, turn: int, n_tried: int, has_split: bool, is_spent: np.ndarray, batch: np.ndarray
+) -> tuple[int, int]:
+    """Put a node's next features in `batch`, and return how many, 0 at the end, and the next turn.
+
+    Spent features are passed over. If none of those tried can split the node, draws go on one by one.
+    """
+    n_batch, n_wanted = 0, min(max(draws.per_node - n_tried, int(not has_split)), BATCH)
+    while n_batch < n_wanted and turn < n_weighted(draws) + len(draws.pool):
+        feature = draw(draws, key, turn)
+        turn += 1
+        batch[uint64(n_batch)] = feature
+        n_batch += not is_spent[uint64(feature)]
+    return n_batch, turn
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 from numba import uint64
 
 from hedgerow.engine.counts import BATCH, compare_pairs, fill_histograms, sum_up
-from hedgerow.engine.draws import Draws, draw, n_weighted, put_back
+from hedgerow.engine.draws import Draws, draw_batch, put_back
 from hedgerow.engine.scores import BEST, NO_CUT, Totals, best_split, gain_bits, gain_of
 from hedgerow.runtime.hashing import fraction, mix
 from hedgerow.runtime.kernel import inline, inline_view
@@ -91,22 +91,13 @@ def find_split(
     scratch: Scratch,
     n_spent: int,
 ) -> tuple[int, int, int, int]:
-    """The best feature, its merit and its side for missing values, and the new count of spent features.
-
-    Features that an ancestor found spent are passed over. If none of those tried can split the node, draws go
-    on one by one until one can.
-    """
+    """The best feature, its merit, its side for missing values, and the new count of spent features."""
     n_rows, batch = len(entries), scratch.batch
     by_pairs = n_rows <= N_CODES and n_rows * n_rows <= _PAIRS_PER_CLASS * len(sizes)
     best_feature, best_merit, best_side = 0, NO_CUT, 0
-    turn, last_turn, n_tried = 0, n_weighted(draws) + len(draws.pool), 0
-    while turn < last_turn and (n_tried < draws.per_node or best_merit == NO_CUT):
-        n_batch, batch_size = 0, min(max(draws.per_node - n_tried, 1), BATCH)
-        while n_batch < batch_size and turn < last_turn:
-            feature = draw(draws, key, turn)
-            turn += 1
-            batch[uint64(n_batch)] = feature
-            n_batch += not scratch.is_spent[uint64(feature)]
+    turn = n_tried = 0
+    while True:
+        n_batch, turn = draw_batch(draws, key, turn, n_tried, best_merit != NO_CUT, scratch.is_spent, batch)
         if n_batch == 0:
             break
         n_tried += n_batch

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engine.counts import BATCH
-from hedgerow.engine.draws import Draws, draw, n_weighted, put_back
+from hedgerow.engine.draws import Draws, draw, draw_batch, n_weighted, put_back
 from hedgerow.engine.grow import Limits
 from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, totals_of, weigh, width_of
 from hedgerow.engine.levelwise.branching import LEAF, TRY_AGAIN
@@ -98,7 +98,7 @@ class RandomSplits(Chooser):
     def choose(self, batch: Batch, candidates: np.ndarray, choices: np.ndarray) -> None:
         if (n_needed := self._n_spent + len(candidates) + BATCH * len(choices)) > len(self._spent.links):
             self._spent = self._spent._replace(links=np.resize(self._spent.links, (2 * n_needed, 2)))
-        search = _Search(candidates, self._slot_of, self._spent, self.tries_all)
+        search = _Search(candidates, self._slot_of, self._spent, np.empty(BATCH, np.int64), self.tries_all)
         self._n_spent = _choose(batch, search, self._pools, self._min_gain, self._n_spent, choices)
 
     def spent_features(self, head: int) -> np.ndarray:
@@ -114,6 +114,7 @@ class _Search(NamedTuple):
     slot_of: np.ndarray
     """Each feature's slot at the node at hand."""
     spent: Spent
+    drawn: np.ndarray
     tries_all: bool
     """If so, a feature without a slot is one that did not vary in the parent."""
 
@@ -194,27 +195,25 @@ def _choose(
 
 @inline
 def _search(search: _Search, draws: Draws, key: int, head: int, free: int) -> tuple[int, int]:
-    """The slot that `find_split` would choose, draw for draw, and the new head of the spent features."""
+    """The best slot among a node's draws, and the new head of its spent features."""
     links, marks = search.spent
-    best, merit, turn, n_tried, first_unmarked = LEAF, NO_CUT, 0, 0, free
-    while turn < n_weighted(draws) + len(draws.pool) and (n_tried < draws.per_node or merit == NO_CUT):
-        feature = draw(draws, key, turn)
-        turn += 1
-        if marks[feature]:
-            continue
-        slot = search.slot_of[feature]
-        if slot == _UNKNOWN and not search.tries_all:
-            best = TRY_AGAIN
+    best, merit, turn, n_tried = LEAF, NO_CUT, 0, 0
+    while best != TRY_AGAIN:
+        n_drawn, turn = draw_batch(draws, key, turn, n_tried, merit != NO_CUT, marks, search.drawn)
+        if n_drawn == 0:
             break
-        n_tried += 1
-        if slot != _UNKNOWN and search.candidates[slot].is_spent:
-            links[free, 0], links[free, 1] = feature, head
-            head, free = free, free + 1
-        elif slot != _UNKNOWN and gain_bits(search.candidates[slot].merit) > gain_bits(merit):
-            best, merit = slot, search.candidates[slot].merit
-        if n_tried % BATCH == 0 or n_tried >= draws.per_node:  # it learns of a batch's features together
-            for place in range(first_unmarked, free):
-                marks[links[place, 0]] = True
-            first_unmarked = free
+        n_tried += n_drawn
+        for feature in search.drawn[:n_drawn]:
+            slot = search.slot_of[feature]
+            if slot == _UNKNOWN:
+                if search.tries_all:
+                    continue
+                best = TRY_AGAIN
+                break
+            if search.candidates[slot].is_spent:
+                links[free, 0], links[free, 1], marks[feature] = feature, head, True
+                head, free = free, free + 1
+            elif gain_bits(search.candidates[slot].merit) > gain_bits(merit):
+                best, merit = slot, search.candidates[slot].merit
     put_back(draws, turn)
     return best, head
