@@ -182,7 +182,7 @@ def _serve(is_peer: bool, train: pa.Table, test: pa.Table, target: str, pipe: An
     found = cohen_kappa_score(
         test[target].to_numpy(), model.labels_of(model.predict_proba(test.drop(target)))
     )
-    with serving_from(Slot("model", Served(model, "1")), Listener(), None) as url:
+    with serving_from(Slot("model", Served(model, "1")), Listener()) as url:
         pipe.send((url, found))
         pipe.recv()
 

@@ -36,7 +36,7 @@ CLASSIFIERS = [
 def client_of(model, token=None, tls=(None, None)):
     trusted = ssl.create_default_context(cafile=tls[0]) if tls[0] else False
     with (
-        app.serving(Slot("loans", Served(model, "1")), Listener("127.0.0.1", 0, *tls), token) as url,
+        app.serving(Slot("loans", Served(model, "1")), Listener("127.0.0.1", 0, *tls, token)) as url,
         httpx.Client(base_url=url, trust_env=False, verify=trusted, timeout=60) as client,
     ):
         yield client
@@ -227,7 +227,7 @@ def test_the_docs_of_a_model_without_names(n_columns, words):
 
 
 def test_the_docs_of_a_site_without_a_model():
-    with app.serving(Slot("model"), Listener(), None) as url:
+    with app.serving(Slot("model"), Listener()) as url:
         assert "No model is in service" in httpx.get(f"{url}/docs", trust_env=False).text
 
 

@@ -7,10 +7,11 @@ from typer import Argument, Context, Option, Typer
 
 from hedgerow.cli.options import reads_tables
 from hedgerow.cli.process import plain_failures
-from hedgerow.cli.serve import Authority, CallersToken, Certificate, Host, Key, Port, until_stopped
+from hedgerow.cli.serve import Authority, serves, until_stopped
 from hedgerow.cli.terminal import printable
 
 if TYPE_CHECKING:
+    from hedgerow.fleet.addresses import Listener
     from hedgerow.table.options import ReadOptions
 
 edge = Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -43,7 +44,9 @@ def enrol(
 
 
 @reads_tables
+@serves
 def run(
+    listener: "Listener",
     reading: "ReadOptions",
     context: Context,
     data: Annotated[
@@ -58,19 +61,12 @@ def run(
     report_every: Annotated[
         float, Option(metavar="SECONDS", min=0.1, max=86_400, help="The period of a traffic summary.")
     ] = 60,
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-    certificate: Certificate = None,
-    key: Key = None,
-    token_file: CallersToken = None,
 ) -> None:
     """Answer the cloud's requests for counts, and callers' requests for predictions."""
-    from hedgerow.fleet.addresses import Listener, read_token
     from hedgerow.fleet.edge.agent import running_site
 
-    listener, token = Listener(host, port, certificate, key), read_token(token_file) if token_file else None
     with until_stopped() as stack:
-        site = running_site(context.obj, data or [], reading, listener, token, floor, report_every)
+        site = running_site(context.obj, data or [], reading, listener, floor, report_every)
         name, url = stack.enter_context(site)
         print(f"Site {printable(name)} is at {url}", flush=True)
 

@@ -11,6 +11,7 @@ from typer import Argument, BadParameter, Option
 if TYPE_CHECKING:
     from hedgerow.table.options import ReadOptions
 
+Command = Callable[..., None]
 Data = Annotated[
     list[str], Argument(metavar="DATA", help="Files or folders of rows, or - for standard input.")
 ]
@@ -77,21 +78,28 @@ def _read_options(
     )
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading options, which reach it as one argument named `reading`."""
-    shared = inspect.signature(_read_options).parameters
-    own = [
-        parameter
-        for parameter in inspect.signature(command).parameters.values()
-        if parameter.name != "reading"
-    ]
+def option_group(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """A decorator that gives a command the options of `build`, whose result reaches it as `name`."""
+    shared = inspect.signature(build).parameters
 
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        reading = _read_options(**{name: arguments.pop(name) for name in shared})
-        command(reading=reading, **arguments)
+    def with_options(command: Command) -> Command:
+        own = [
+            parameter
+            for parameter in inspect.signature(command).parameters.values()
+            if parameter.name != name
+        ]
 
-    parameters = [*own, *shared.values()]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            built = build(**{option: arguments.pop(option) for option in shared})
+            command(**{name: built}, **arguments)
+
+        parameters = [*own, *shared.values()]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return with_options
+
+
+reads_tables = option_group("reading", _read_options)

@@ -6,12 +6,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from hedgerow.cli.options import Model
+from hedgerow.cli.options import Model, option_group
 from hedgerow.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from hedgerow.fleet.addresses import Listener
 
 Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs TLS.")]
 Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The port, or 0 for any that is free.")]
@@ -28,27 +31,33 @@ CallersToken = Annotated[
 ]
 
 
-def serve(
-    model_file: Model,
+def _listener(
     host: Host = "127.0.0.1",
     port: Port = 8000,
     certificate: Certificate = None,
     key: Key = None,
     token_file: CallersToken = None,
-) -> None:
-    """Answer requests for predictions over HTTP."""
+) -> "Listener":
     from hedgerow.fleet.addresses import Listener, read_token
 
-    listener, token = Listener(host, port, certificate, key), read_token(token_file) if token_file else None
-    listener.check(has_token=bool(token))
+    listener = Listener(host, port, certificate, key, read_token(token_file) if token_file else None)
+    listener.check()  # before the slow imports
+    return listener
 
+
+serves = option_group("listener", _listener)
+
+
+@serves
+def serve(listener: "Listener", model_file: Model) -> None:
+    """Answer requests for predictions over HTTP."""
     from hedgerow.fleet.serving.app import serving
     from hedgerow.fleet.serving.served import Served, Slot
     from hedgerow.store.model_file import read_classifier
 
     with until_stopped() as stack:
         slot = Slot(model_file.stem, Served(read_classifier(model_file)[0], "1"))
-        url = stack.enter_context(serving(slot, listener, token))
+        url = stack.enter_context(serving(slot, listener))
         print(f"Serving {printable(slot.name)} at {url}", flush=True)
         print(f"POST records to {url}/predict. The routes are described at {url}/docs.", flush=True)
 

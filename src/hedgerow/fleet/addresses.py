@@ -3,7 +3,7 @@
 import ipaddress
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -28,8 +28,11 @@ class Listener:
     """0 takes any free port."""
     certificate: Path | None = None
     key: Path | None = None
+    token: str | None = field(default=None, repr=False)
+    """What callers must send, unless the server has tokens of its own."""
 
-    def check(self, has_token: bool) -> None:
+    def check(self, has_own_tokens: bool = False) -> None:
+        has_token = has_own_tokens or self.token is not None
         if self.key and not self.certificate:
             raise HedgerowError("--tls-key needs its certificate. Pass --tls-cert too.")
         if not is_loopback(self.host) and not (self.certificate and has_token):

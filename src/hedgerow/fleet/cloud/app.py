@@ -44,7 +44,7 @@ SiteName = Annotated[Name, Body(embed=True)]
 @contextmanager
 def running_cloud(folder: Path, listener: Listener) -> Iterator[str]:
     """Gives the cloud's URL."""
-    listener.check(has_token=True)
+    listener.check(has_own_tokens=True)
     with ExitStack() as stack:
         cloud = Cloud(Store(folder))
         stack.callback(cloud.store.database.close)

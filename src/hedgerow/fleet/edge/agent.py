@@ -36,12 +36,11 @@ def running_site(
     paths: list[Path],
     options: ReadOptions,
     listener: Listener,
-    token: str | None = None,
     floor: int = 10,
     period: float = 60,
 ) -> Iterator[tuple[str, str]]:
     """Gives the site's name and its server's URL. `period` is the seconds from one summary to the next."""
-    listener.check(has_token=token is not None)
+    listener.check()
     for path in paths:
         if not (path.is_file() or path.is_dir()):
             raise HedgerowError(f"{path} is neither a file nor a folder. A site reads its rows for each job.")
@@ -50,7 +49,7 @@ def running_site(
         stack.callback(home.close)
         agent = Agent(home, Holding(paths, options, floor, home.secret), period)
         stack.callback(agent.stop)
-        url = stack.enter_context(serving(agent.slot, listener, token))
+        url = stack.enter_context(serving(agent.slot, listener))
         agent.start()
         yield home.cloud["name"], url
 

@@ -37,10 +37,10 @@ _Reply = Callable[[Served, Request, bytes], tuple[Response, int]]
 
 
 @contextmanager
-def serving(slot: Slot, listener: Listener, token: str | None) -> Iterator[str]:
+def serving(slot: Slot, listener: Listener) -> Iterator[str]:
     """Answer from whichever model is in `slot`. Gives the server's URL."""
-    listener.check(has_token=token is not None)
-    with running(serving_app(slot, token), listener) as url:
+    listener.check()
+    with running(serving_app(slot, listener.token), listener) as url:
         yield url
 
 
