@@ -10,20 +10,20 @@ from numba import float32, uint32, uint64
 
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.nodes import LOWER_HALF, feature_of, is_leaf, link_of
+from hedgerow.engine.prediction import cells_to_walk
 from hedgerow.engine.walk import (
-    _MAX_WALKS,
-    _TREE_SHIFT,
+    MAX_WALKS,
+    TREE_SHIFT,
     Cells,
     Edges,
     Ranks,
     Trees,
-    _read_codes,
-    _row_of,
-    _set_aside,
-    _step,
-    _unless_leaf,
-    cells_of,
     new_walks,
+    read_codes,
+    row_of,
+    set_aside,
+    take_step,
+    unless_leaf,
 )
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.threads import map_in_threads, spans
@@ -32,7 +32,6 @@ from hedgerow.table.values import Values
 
 _CELLS_PER_BLOCK = 1 << 19
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 16, 1 << 14
-_MIN_ROWS_TO_BIN = 64
 _STEPS_PER_THREAD = _NODES_PER_THREAD = 150_000
 
 
@@ -139,9 +138,9 @@ def add_credits(
         return
 
     def credit(rows: np.ndarray) -> None:
-        edges, block = _block_of(forest, _rows_of(values, rows))
+        edges, cells = cells_to_walk(forest, _rows_of(values, rows), ALL_ROWS)
         own, sums = changes[slots[rows[0]]], np.zeros((len(rows), width + 1))
-        _credit(forest.walk_trees, forest.walk_ranks, edges, cells_of(block), own, new_walks(), sums)
+        _credit(forest.walk_trees, forest.walk_ranks, edges, cells, own, new_walks(), sums)
         _enter(sums, 1 / forest.n_trees, rows, ledger)
 
     if values.n_rows == 1:
@@ -169,17 +168,6 @@ def _rows_of(values: Values, rows: np.ndarray) -> Values:
     return values.take(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows)
 
 
-def _block_of(forest: Forest, values: Values) -> tuple[Edges | None, np.ndarray]:
-    bins, ranks = forest.bins, forest.walk_ranks
-    if values.n_rows > _MIN_ROWS_TO_BIN and bins.n_features < forest.n_trees * forest.depth:
-        codes = bins.encode(values.block(ALL_ROWS, bins.columns)).T
-        return None, codes if ranks is None else codes + ranks.starts
-    if values.matrix is not None and values.matrix.dtype in (np.float32, np.float64):
-        return forest.walk_edges, values.matrix
-    in_order = np.arange(bins.n_features, dtype=np.uint32)
-    return forest.walk_edges._replace(columns=in_order), values.block(ALL_ROWS, bins.columns)
-
-
 @kernel
 def _credit(
     trees: Trees,
@@ -193,26 +181,26 @@ def _credit(
     """`sums` has for each row a place for walks that rest at a leaf, and then one for each feature."""
     walks, at, codes, spare = scratch[0], scratch[1], scratch[2], scratch[3]
     n_rows, n_trees = len(sums), len(trees.node_starts) - 1
-    trees_at_once, stride = max(_MAX_WALKS // n_rows, 1), uint32(sums.shape[1])
+    trees_at_once, stride = max(MAX_WALKS // n_rows, 1), uint32(sums.shape[1])
     for base in range(0, n_trees, trees_at_once):
-        for first_row in range(0, n_rows, _MAX_WALKS):
+        for first_row in range(0, n_rows, MAX_WALKS):
             n_walks = 0
             for tree in range(base, min(base + trees_at_once, n_trees)):
                 root = trees.node_starts[tree]
-                for row in range(first_row, min(first_row + _MAX_WALKS, n_rows)):
-                    walks[uint64(n_walks)] = (tree - base) << _TREE_SHIFT | row << 32 | root
+                for row in range(first_row, min(first_row + MAX_WALKS, n_rows)):
+                    walks[uint64(n_walks)] = (tree - base) << TREE_SHIFT | row << 32 | root
                     at[uint64(n_walks)] = trees.nodes[root]
                     n_walks += 1
             while n_walks:
                 for _ in range(trees.steps_per_round):
-                    _read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
+                    read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
                     for i in range(n_walks):
-                        place = uint64(_unless_leaf(at[i], feature_of(at[i]) + 1))
-                        spare[i] = _row_of(walks[i]) * stride + place
-                    _step(trees.nodes, codes, n_walks, walks, at)
+                        place = uint64(unless_leaf(at[i], feature_of(at[i]) + 1))
+                        spare[i] = row_of(walks[i]) * stride + place
+                    take_step(trees.nodes, codes, n_walks, walks, at)
                     for i in range(n_walks):
                         sums.flat[uint64(spare[i])] += changes[uint64(walks[i] & LOWER_HALF)]
-                n_walks = _set_aside(walks, at, n_walks, spare)
+                n_walks = set_aside(walks, at, n_walks, spare)
 
 
 @kernel

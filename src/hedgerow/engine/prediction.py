@@ -10,7 +10,7 @@ from hedgerow.engine.counts import rows_of
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.sparse_walk import vote_sparse
 from hedgerow.engine.training import ROWS_STREAM, tree_key
-from hedgerow.engine.walk import MAX_ROWS, cells_of, new_walks, vote
+from hedgerow.engine.walk import MAX_ROWS, Cells, Edges, cells_of, new_walks, vote
 from hedgerow.runtime.threads import map_in_threads, spans
 from hedgerow.table.values import Values
 
@@ -52,15 +52,10 @@ def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -
     n_rows, width = values.n_rows, forest.bins.n_features
     votes, steps_per_row = np.zeros((n_rows, forest.n_classes)), forest.n_trees * forest.depth
     source: Any = values
-    add_votes: Callable[[Forest, Any, slice, np.ndarray, np.ndarray], None]
+    add_votes: Callable[[Forest, Any, slice, np.ndarray, np.ndarray], None] = _vote_on_dense
     if values.sparse is not None:
         add_votes, source = _vote_on_sparse, values.sparse.tocsr()
         width = source.nnz // max(n_rows, 1)
-    # A step on codes is quicker than one on values, but a wide table has more cells than a row has steps.
-    elif n_rows >= _MIN_ROWS_TO_BIN and width * _STEPS_PER_BINNED_CELL < steps_per_row:
-        add_votes = _vote_on_codes
-    else:
-        add_votes = _vote_on_values
 
     def vote_on(rows: slice) -> None:
         add_votes(forest, source, rows, in_bag[rows], votes[rows])
@@ -75,25 +70,29 @@ def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -
     return votes
 
 
-def _vote_on_codes(
-    forest: Forest, values: Values, rows: slice, in_bag: np.ndarray, votes: np.ndarray
-) -> None:
-    codes, ranks = forest.bins.encode(values.block(rows, forest.bins.columns)).T, forest.walk_ranks
-    if ranks is not None:
-        codes = codes + ranks.starts
-    vote(forest.walk_trees, ranks, None, cells_of(codes), in_bag, new_walks(), votes)
+def cells_to_walk(forest: Forest, values: Values, rows: slice) -> tuple[Edges | None, Cells]:
+    """A block as codes, or as values with the edges that test them.
 
-
-def _vote_on_values(
-    forest: Forest, values: Values, rows: slice, in_bag: np.ndarray, votes: np.ndarray
-) -> None:
-    edges, matrix = forest.walk_edges, values.matrix
+    A step on codes is quicker than one on values, but a wide table has more cells than a row has steps.
+    """
+    bins, matrix = forest.bins, values.matrix
+    if (
+        values.n_rows >= _MIN_ROWS_TO_BIN
+        and bins.n_features * _STEPS_PER_BINNED_CELL < forest.n_trees * forest.depth
+    ):
+        codes, ranks = bins.encode(values.block(rows, bins.columns)).T, forest.walk_ranks
+        return None, cells_of(codes if ranks is None else codes + ranks.starts)
     if matrix is not None and matrix.dtype in (np.float32, np.float64) and matrix.flags.c_contiguous:
-        block = matrix[rows]
-    else:
-        block = values.block(rows, forest.bins.columns)
-        edges = edges._replace(columns=np.arange(block.shape[1], dtype=np.uint32))
-    vote(forest.walk_trees, forest.walk_ranks, edges, cells_of(block), in_bag, new_walks(), votes)
+        return forest.walk_edges, cells_of(matrix[rows])
+    edges = forest.walk_edges._replace(columns=np.arange(bins.n_features, dtype=np.uint32))
+    return edges, cells_of(values.block(rows, bins.columns))
+
+
+def _vote_on_dense(
+    forest: Forest, values: Values, rows: slice, in_bag: np.ndarray, votes: np.ndarray
+) -> None:
+    edges, cells = cells_to_walk(forest, values, rows)
+    vote(forest.walk_trees, forest.walk_ranks, edges, cells, in_bag, new_walks(), votes)
 
 
 def _vote_on_sparse(forest: Forest, csr: Any, rows: slice, in_bag: np.ndarray, votes: np.ndarray) -> None:

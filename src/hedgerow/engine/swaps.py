@@ -13,22 +13,22 @@ from numba import int64, uint64
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.nodes import LOWER_HALF, feature_of, goes_right, is_leaf, link_of
 from hedgerow.engine.walk import (
-    _MAX_WALKS,
+    MAX_WALKS,
     Cells,
     Ranks,
     Trees,
-    _read_codes,
-    _row_of,
-    _set_aside,
-    _step,
-    _tested,
     cells_of,
+    read_codes,
+    row_of,
+    set_aside,
+    take_step,
+    tested_feature,
 )
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.table.inputs import ALL_ROWS
 from hedgerow.table.values import Values
 
-MAX_ROWS = _MAX_WALKS
+MAX_ROWS = MAX_WALKS
 
 
 class _Detours(NamedTuple):
@@ -68,7 +68,7 @@ def vote_shifts(forest: Forest, own: Values, lent: Values, columns: np.ndarray) 
         np.full(shifts.shape[:2], -1, np.int32),
         np.empty(n_rows, np.int64),
     )
-    scratch = np.empty((6, _MAX_WALKS + 8), np.int64)
+    scratch = np.empty((6, MAX_WALKS + 8), np.int64)
     _shift(forest.walk_trees, ranks, cells_of(codes), detours, scratch, shifts)
     shifts /= forest.n_trees * 2.0**32
     return shifts
@@ -86,8 +86,8 @@ def _shift(
     """`cells` holds the codes of the rows, and then those of the rows that lend to them."""
     for tree in range(len(trees.node_starts) - 1):
         n_detours = _find_detours(trees, ranks, cells, tree, detours, scratch)
-        for first in range(0, n_detours, _MAX_WALKS):
-            n_walks = min(n_detours - first, _MAX_WALKS)
+        for first in range(0, n_detours, MAX_WALKS):
+            n_walks = min(n_detours - first, MAX_WALKS)
             _follow_detours(trees, ranks, cells, tree, detours, first, n_walks, scratch, shifts)
 
 
@@ -104,15 +104,15 @@ def _find_detours(
     while n_walks:
         for i in range(n_walks):
             lenders[i] = walks[i] + (n_rows << 32)
-        _read_codes(ranks, None, cells, tree, walks, at, n_walks, codes)
-        _read_codes(ranks, None, cells, tree, lenders, at, n_walks, lent_codes)
+        read_codes(ranks, None, cells, tree, walks, at, n_walks, codes)
+        read_codes(ranks, None, cells, tree, lenders, at, n_walks, lent_codes)
         n_turning = 0
         for i in range(n_walks):
             done[uint64(n_turning)] = i
             n_turning += (goes_right(at[i], codes[i]) != goes_right(at[i], lent_codes[i])) & ~is_leaf(at[i])
         for turning in range(n_turning):
             walk = uint64(done[turning])
-            node, row = at[walk], _row_of(walks[walk])
+            node, row = at[walk], row_of(walks[walk])
             place = uint64(detours.places[uint64(feature_of(node))])
             detours.starts[uint64(n_detours)] = (
                 walks[walk] + link_of(node) + goes_right(node, lent_codes[walk])
@@ -120,10 +120,10 @@ def _find_detours(
             detours.features[uint64(n_detours)] = feature_of(node)
             n_detours += detours.last_trees[row, place] != tree
             detours.last_trees[row, place] = tree
-        _step(trees.nodes, codes, n_walks, walks, at)
-        n_going = _set_aside(walks, at, n_walks, done)
+        take_step(trees.nodes, codes, n_walks, walks, at)
+        n_going = set_aside(walks, at, n_walks, done)
         for i in range(n_walks - n_going):
-            detours.leaves[_row_of(done[i])] = trees.nodes[uint64(done[i] & LOWER_HALF)]
+            detours.leaves[row_of(done[i])] = trees.nodes[uint64(done[i] & LOWER_HALF)]
         n_walks = n_going
     return n_detours
 
@@ -147,14 +147,14 @@ def _follow_detours(
         walks[i], at[i] = i << 32 | starts[i] & LOWER_HALF, trees.nodes[uint64(starts[i] & LOWER_HALF)]
     while n_walks:
         for i in range(n_walks):
-            detour = _row_of(walks[i])
-            readers[i] = starts[detour] + to_lender * (int64(_tested(at[i])) == features[detour])
-        _read_codes(ranks, None, cells, tree, readers, at, n_walks, codes)
-        _step(trees.nodes, codes, n_walks, walks, at)
-        n_going = _set_aside(walks, at, n_walks, done)
+            detour = row_of(walks[i])
+            readers[i] = starts[detour] + to_lender * (int64(tested_feature(at[i])) == features[detour])
+        read_codes(ranks, None, cells, tree, readers, at, n_walks, codes)
+        take_step(trees.nodes, codes, n_walks, walks, at)
+        n_going = set_aside(walks, at, n_walks, done)
         for i in range(n_walks - n_going):
-            detour = _row_of(done[i])
-            row, place = _row_of(starts[detour]), uint64(detours.places[uint64(features[detour])])
+            detour = row_of(done[i])
+            row, place = row_of(starts[detour]), uint64(detours.places[uint64(features[detour])])
             _add_shares(trees, tree, trees.nodes[uint64(done[i] & LOWER_HALF)], 1.0, shifts[row, place])
             _add_shares(trees, tree, detours.leaves[row], -1.0, shifts[row, place])
         n_walks = n_going

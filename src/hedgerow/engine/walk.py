@@ -14,8 +14,8 @@ from hedgerow.engine.nodes import LOWER_HALF, feature_of, goes_right, is_leaf, l
 from hedgerow.runtime.kernel import inline, kernel
 
 MAX_ROWS = 1 << 16
-_MAX_WALKS = 1024
-_TREE_SHIFT = 48
+MAX_WALKS = 1024
+TREE_SHIFT = 48
 
 
 class Trees(NamedTuple):
@@ -66,9 +66,8 @@ def cells_of(block: np.ndarray) -> Cells:
 
 
 def new_walks() -> np.ndarray:
-    return np.empty(
-        (4, _MAX_WALKS + 8), np.int64
-    )  # a little longer, so that the four do not share cache sets
+    """Scratch space. Its rows are a little longer than needed, so that they do not share cache sets."""
+    return np.empty((4, MAX_WALKS + 8), np.int64)
 
 
 @kernel
@@ -88,28 +87,28 @@ def vote(
     """
     walks, at, codes, done = scratch[0], scratch[1], scratch[2], scratch[3]
     n_rows, n_trees = len(votes), len(trees.node_starts) - 1
-    trees_at_once = max(_MAX_WALKS // max(n_rows, 1), 1)
+    trees_at_once = max(MAX_WALKS // max(n_rows, 1), 1)
     for base in range(0, n_trees, trees_at_once):
-        for first_row in range(0, n_rows, _MAX_WALKS):
+        for first_row in range(0, n_rows, MAX_WALKS):
             n_walks = 0
             for tree in range(base, min(base + trees_at_once, n_trees)):
                 root = trees.node_starts[tree]
-                for row in range(first_row, min(first_row + _MAX_WALKS, n_rows)):
-                    walks[uint64(n_walks)] = (tree - base) << _TREE_SHIFT | row << 32 | root
+                for row in range(first_row, min(first_row + MAX_WALKS, n_rows)):
+                    walks[uint64(n_walks)] = (tree - base) << TREE_SHIFT | row << 32 | root
                     at[uint64(n_walks)] = trees.nodes[root]
                     n_walks += len(in_bag) == 0 or not in_bag[row, tree >> 3] >> (tree & 7) & 1
             while n_walks:
                 for _ in range(trees.steps_per_round):
-                    _read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
-                    _step(trees.nodes, codes, n_walks, walks, at)
-                n_going = _set_aside(walks, at, n_walks, done)
+                    read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
+                    take_step(trees.nodes, codes, n_walks, walks, at)
+                n_going = set_aside(walks, at, n_walks, done)
                 for i in range(n_walks - n_going):
                     _add_leaf(trees, base, done[i], votes)
                 n_walks = n_going
 
 
 @inline
-def _read_codes(
+def read_codes(
     ranks: Ranks | None,
     edges: Edges | None,
     cells: Cells,
@@ -122,14 +121,14 @@ def _read_codes(
     """For each walk, the code or rank that its node tests. A walk at a leaf reads feature 0, to no effect."""
     if edges is None:
         for i in range(n_walks):
-            codes[i] = _place(cells, walks[i], _tested(at[i]))
+            codes[i] = _place(cells, walks[i], tested_feature(at[i]))
         for i in range(n_walks):
             codes[i] = cells.flat[uint64(codes[i])]
     else:
         for i in range(n_walks):
-            codes[i] = _place(cells, walks[i], edges.columns[_tested(at[i])])
+            codes[i] = _place(cells, walks[i], edges.columns[tested_feature(at[i])])
         for i in range(n_walks):
-            value, feature = cells.flat[uint64(codes[i])], _tested(at[i])
+            value, feature = cells.flat[uint64(codes[i])], tested_feature(at[i])
             if ranks is not None and ranks.starts[feature]:
                 codes[i] = ranks.starts[feature] + (int64(value) if value == value else 0)
             else:  # any code on the right side of the cut will do
@@ -138,21 +137,21 @@ def _read_codes(
                 codes[i] = (cut + (not value <= upper)) * (value == value) & 255
     if ranks is not None:
         for i in range(n_walks):
-            codes[i] += int64(uint32(base + (walks[i] >> _TREE_SHIFT)) * uint64(uint32(ranks.width)))
+            codes[i] += int64(uint32(base + (walks[i] >> TREE_SHIFT)) * uint64(uint32(ranks.width)))
         for i in range(n_walks):
             codes[i] = ranks.table[uint64(codes[i])]
 
 
 @inline
-def _step(nodes: np.ndarray, codes: np.ndarray, n_walks: int, walks: np.ndarray, at: np.ndarray) -> None:
+def take_step(nodes: np.ndarray, codes: np.ndarray, n_walks: int, walks: np.ndarray, at: np.ndarray) -> None:
     for i in range(n_walks):
-        walks[i] += _unless_leaf(at[i], link_of(at[i]) + goes_right(at[i], codes[i]))
+        walks[i] += unless_leaf(at[i], link_of(at[i]) + goes_right(at[i], codes[i]))
     for i in range(n_walks):
         at[i] = nodes[uint64(walks[i] & LOWER_HALF)]
 
 
 @inline
-def _set_aside(walks: np.ndarray, at: np.ndarray, n_walks: int, done: np.ndarray) -> int:
+def set_aside(walks: np.ndarray, at: np.ndarray, n_walks: int, done: np.ndarray) -> int:
     """Move the walks that are at a leaf to `done`, and return how many are left."""
     n_going = 0
     for i in range(n_walks):
@@ -166,29 +165,29 @@ def _set_aside(walks: np.ndarray, at: np.ndarray, n_walks: int, done: np.ndarray
 @inline
 def _add_leaf(trees: Trees, base: int, walk: int, votes: np.ndarray) -> None:
     leaf = trees.nodes[uint64(walk & LOWER_HALF)]
-    tally = uint64(trees.tally_starts[uint64(base + (walk >> _TREE_SHIFT))] + link_of(leaf))
+    tally = uint64(trees.tally_starts[uint64(base + (walk >> TREE_SHIFT))] + link_of(leaf))
     end = tally + uint64(feature_of(leaf))
     while tally < end:
-        votes[_row_of(walk), trees.labels[tally]] += trees.shares[tally]
+        votes[row_of(walk), trees.labels[tally]] += trees.shares[tally]
         tally += uint64(1)
 
 
 @inline
-def _unless_leaf(node: int, number: int) -> int:
+def unless_leaf(node: int, number: int) -> int:
     return number & (span_of(node) - 255) >> 63
 
 
 @inline
-def _tested(node: int) -> int:
-    return uint64(_unless_leaf(node, feature_of(node)))
+def tested_feature(node: int) -> int:
+    return uint64(unless_leaf(node, feature_of(node)))
 
 
 @inline
-def _row_of(walk: int) -> int:
+def row_of(walk: int) -> int:
     return uint64(walk >> 32 & 0xFFFF)
 
 
 @inline
 def _place(cells: Cells, walk: int, column: int) -> int:
     """32-bit factors multiply in one vector instruction."""
-    return int64(_row_of(walk) * uint32(cells.row_stride) + column * uint32(cells.column_stride))
+    return int64(row_of(walk) * uint32(cells.row_stride) + column * uint32(cells.column_stride))

@@ -1,6 +1,7 @@
 """Why a model gave each row its score: what each column added along the trees' decision paths."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,11 +59,15 @@ class Explainer:
         self._n_threads = thread_count(model.n_jobs)
         self._shares: dict[int, tuple[Forest, Shares]] = {}
 
+    @cached_property
+    def _all_columns(self) -> np.ndarray:
+        return np.arange(self._model.n_features_in_)
+
     def contributions(self, X: Any, label: Any = None) -> Contributions:
         """What each column adds to the score of the class `label`; by default, each row's predicted one."""
         n_columns, values = self._model.n_features_in_, self._model.schema_.values(X)
         if values.sparse is None:
-            return self._explain(in_memory(values, n_columns), np.arange(n_columns), label)
+            return self._explain(in_memory(values, n_columns), self._all_columns, label)
         parts = []
         for _, _, found in self.in_batches(values, label):
             own = scipy.sparse.csr_array(found.values)
