@@ -97,7 +97,7 @@ def contributions(options: argparse.Namespace) -> None:
         row = X[:1]
         kept.contributions(row)
         predicting, first, again, one_prediction, one_row = (
-            timed(work, 0.5)[0]
+            timed(work, 1.5)[0]
             for work in (
                 lambda: model.predict_proba(X),
                 lambda: hedgerow.Explainer(model).contributions(X),
@@ -126,26 +126,23 @@ def contributions(options: argparse.Namespace) -> None:
 
 def page(options: argparse.Namespace) -> None:
     def measure(folder: str) -> Iterator[list[str]]:
-        model, report = Path(folder, "model"), Path(folder, "report.html")
         for name in options.tables or _FILES:
-            path, target = _FILES[name]
-            fit = (
-                *HEDGEROW,
-                "fit",
-                path,
-                f"--target={target}",
-                "-o",
-                model,
-                "--method",
-                options.method,
-                "--json",
-            )
-            run_command(*fit, "--report", report)  # compiles what this table needs
-            plain, reported = run_command(*fit), run_command(*fit, "--report", report)
+            (path, target), report = _FILES[name], Path(options.keep or folder, f"{name}.html")
+            fit = *HEDGEROW, "fit", path, f"--target={target}", f"--method={options.method}", "--json"
+            fit = *fit, "-o", Path(folder, "model")
+            # A small fit compiles. Anything that it leaves to compile counts against the report.
+            run_command(*fit, "--trees=4", "--report", report)
+            reported, plain = run_command(*fit, "--report", report), run_command(*fit)
             fields = json.loads(plain.output)
             shape = f"{fields['rows']:,} x {fields['n_columns']:,}, {len(fields['classes'])} classes"
             added = reported.seconds - plain.seconds
-            yield [name, shape, duration(plain.seconds), f"{added:.1f} s", megabytes(report.stat().st_size)]
+            yield [
+                name,
+                shape,
+                duration(plain.seconds),
+                f"{added:.1f} s",
+                f"{report.stat().st_size / 1e3:.0f} kB",
+            ]
 
     with tempfile.TemporaryDirectory() as folder:
         header = ["Table", "Shape", "hedgerow fit", "Added by --report", "Page"]
@@ -186,4 +183,5 @@ if __name__ == "__main__":
     parser.add_argument("--trees", type=int, help="for importance or contributions")
     parser.add_argument("--rows", type=int, help="for all but page")
     parser.add_argument("--method", default="auto", help="for page")
+    parser.add_argument("--keep", metavar="FOLDER", help="where page is to leave its reports")
     run_sections(parser, SECTIONS, ["scikit-learn", "onnx", "onnxruntime"])
