@@ -62,3 +62,28 @@ def test_bad_constraints_are_named(constraints, n_classes, message):
     X = {"income": np.arange(12.0), "town": list("ab") * 6}
     with pytest.raises(HedgerowError, match=message):
         ForestClassifier(monotonic_cst=constraints).fit(X, np.arange(12) % n_classes)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_tree_keeps_its_trends_on_every_cell_of_a_grid(seed):
+    rng = np.random.default_rng(seed)
+    steps = [np.nan, *range(7)]
+    grid = np.stack(np.meshgrid(steps, steps, steps, range(5), indexing="ij"), axis=-1).reshape(-1, 4)
+    rows = grid[rng.integers(len(grid), size=6000)]
+    y = rng.random(len(rows)) < 0.5 + 0.04 * np.nan_to_num(rows[:, 0] - rows[:, 1])
+
+    def table(cells):
+        return {"up": cells[:, 0], "down": cells[:, 1], "free": cells[:, 2], "town": cells[:, 3].astype(str)}
+
+    tree = ForestClassifier(1, monotonic_cst={"up": 1, "down": -1}, random_state=seed).fit(table(rows), y)
+    proba = tree.predict_proba(table(grid))[:, 1].reshape(8, 8, 8, 5)
+    assert np.diff(proba[1:], axis=0).min() == 0 == np.diff(proba[:, 1:], axis=1).max()
+    assert len(np.unique(proba)) > 3
+
+
+def test_leaves_that_no_row_can_pass_between_do_not_bound_each_other():
+    risks = {(0, 0): 0.0, (0, 1): 0.6, (1, 0): 0.5, (1, 1): 1.0}
+    X = np.repeat(list(risks), 100, axis=0)
+    y = np.concatenate([np.arange(100) < 100 * risk for risk in risks.values()])
+    tree = ForestClassifier(1, bootstrap=False, max_features=None, monotonic_cst=[1, 1]).fit(X, y)
+    assert tree.predict_proba(list(risks))[:, 1] == pytest.approx(list(risks.values()), abs=1e-4)
