@@ -171,9 +171,8 @@ def start(options: argparse.Namespace) -> None:
     def first_and_later(*arguments: object) -> list[str]:
         with tempfile.TemporaryDirectory() as folder:
             output = ("-o", Path(folder, "model")) if "fit" in arguments else ()
-            run = partial(
-                run_command, *HEDGEROW, *arguments, *output, environment={"NUMBA_CACHE_DIR": folder}
-            )
+            environment = {"NUMBA_CACHE_DIR": folder, "PYTHONDONTWRITEBYTECODE": ""}  # as when installed
+            run = partial(run_command, *HEDGEROW, *arguments, *output, environment=environment)
             return [duration(timed(run)[0]), duration(timed(run, budget=6 if output else 1)[0])]
 
     fit = "fit", EXAMPLE, "--target", "repaid"

@@ -79,14 +79,16 @@ class Forest:
         places = starts_of(np.concatenate([bins.n_edges + 1, np.ones_like(bins.n_levels)]))
         is_tested = np.zeros(places[-1] + 1, np.bool_)
         _mark_tests(self.nodes, places, bins.n_numeric, is_tested)
-        is_used = np.diff(starts_of(is_tested)[places]) > 0
+        is_used = np.logical_or.reduceat(is_tested[:-1], places[:-1])
         is_tested[places[:-1]] = False  # cut 0 parts gaps from values, and needs no edge
-        edges_before = starts_of(is_tested)
+        edges_before = np.zeros(len(is_tested) + 1, np.int32)  # in place: a wide table has many millions
+        edges_before[1:] = is_tested
+        np.cumsum(edges_before, dtype=np.int32, out=edges_before)
         _renumber(self.nodes, places, bins.n_numeric, np.cumsum(is_used) - 1, edges_before)
 
         numeric, categories = np.split(is_used, [bins.n_numeric])
         keep_edge = np.delete(is_tested[: places[bins.n_numeric]], places[: bins.n_numeric])
-        n_edges = np.diff(edges_before[places[: bins.n_numeric + 1]])
+        n_edges = np.diff(edges_before[places[: bins.n_numeric + 1]]).astype(np.int64)
         trimmed = Bins(
             bins.columns[is_used], n_edges[numeric], bins.edges[keep_edge], bins.n_levels[categories]
         )

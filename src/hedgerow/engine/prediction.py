@@ -19,6 +19,7 @@ _STEPS_PER_THREAD = 300_000
 _STEPS_PER_BLOCK = 1 << 27
 """Few enough for Ctrl-C to wait for them."""
 _STEPS_PER_BINNED_CELL = 1.5
+_ROWS_TO_DRAW_IN_THREADS = 50_000
 _MIN_ROWS_TO_BIN = 256
 _CELLS_PER_BLOCK = 1 << 19
 _CELLS_PER_TILE = 1 << 21
@@ -42,7 +43,11 @@ def out_of_bag_proba(forest: Forest, values: Values, bag: Bag, seed: int, n_thre
             bits[rows_of(drawer.draw(tree_key(seed, tree, ROWS_STREAM)).entries)] |= 1 << tree % 8
         return bits
 
-    in_bag = np.column_stack(map_in_threads(bits_of, spans(forest.n_trees, 8), n_threads))
+    eights = spans(forest.n_trees, 8)
+    is_quick = len(bag.rows) < _ROWS_TO_DRAW_IN_THREADS
+    in_bag = np.column_stack(
+        list(map(bits_of, eights)) if is_quick else map_in_threads(bits_of, eights, n_threads)
+    )
     votes = _votes(forest, values, in_bag, n_threads)
     with np.errstate(invalid="ignore"):
         return votes / votes.sum(axis=1, keepdims=True)

@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from math import ceil
+from itertools import chain
+from math import ceil, log2
 
 import numpy as np
 
@@ -22,10 +23,13 @@ from hedgerow.engine.search import Codes, new_scratch
 from hedgerow.engine.tree import Tree, pack_tree
 from hedgerow.errors import HedgerowError
 from hedgerow.runtime.hashing import derive_key
-from hedgerow.runtime.threads import iterate_in_threads
+from hedgerow.runtime.threads import iterate_in_threads, spans
 from hedgerow.table.binned import BinnedTable
 
 ROWS_STREAM, RANKS_STREAM, ROOT_STREAM, SUBSPACE_STREAM = range(4)
+_STEPS_TO_SHARE = 55_000
+"""Smaller trees spend more time in Python than in kernels, and threads would only queue for the GIL."""
+_STEPS_PER_TASK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,11 @@ class Growth:
         max_depth = MAX_NODES if self.max_depth is None else int(self.max_depth)
         return Limits(self.criterion, max_depth, min_side, min_split, float(self.min_decrease * weight))
 
+    def steps_per_tree(self, n_rows: int) -> int:
+        """Roughly a tree's work, in codes read. A node costs about as much as reading 16 rows."""
+        depth = min(log2(2 + n_rows / self.min_rows_leaf), self.max_depth or MAX_NODES)
+        return 1 + int(n_rows * (depth + 16 / self.min_rows_leaf) * (self.features_per_node + 1))
+
     def cut_back(self, tree: Tree, n_classes: int) -> Tree:
         """Apply the limits that need the whole tree."""
         if self.max_leaves:
@@ -79,14 +88,17 @@ def grow_forest(
     stop, own = np.zeros(1, np.bool_), threading.local()
     setting_up = threading.Lock()  # the table makes its other layouts on first use
 
-    def grow_one(tree: int) -> Tree:
+    def grow_some(some: slice) -> list[Tree]:
         if not hasattr(own, "grower"):
             with setting_up:
                 own.grower = Grower(table, bag, growth, stop)
-        return own.grower.grow(seed, tree)
+        return [own.grower.grow(seed, tree) for tree in trees[some]]
 
-    grown = iterate_in_threads(grow_one, trees, n_threads, "Growing trees", lambda: stop.fill(True))
-    return Forest.of(grown, table.bins, len(bag.class_starts) - 1)
+    steps = growth.steps_per_tree(len(bag.rows))
+    n_threads = n_threads if steps >= _STEPS_TO_SHARE else 1
+    tasks = spans(len(trees), 1 + min(_STEPS_PER_TASK // steps, len(trees) // (4 * n_threads)))
+    grown = iterate_in_threads(grow_some, tasks, n_threads, "Growing trees", lambda: stop.fill(True))
+    return Forest.of(chain.from_iterable(grown), table.bins, len(bag.class_starts) - 1)
 
 
 class Grower:
