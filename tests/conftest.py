@@ -1,9 +1,11 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -39,6 +41,19 @@ def shared_data():
     if not folder.is_dir():
         unavailable("the public tables are not here: set HEDGEROW_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def spread_out():
+    """From a binned table to the same features, all dense."""
+
+    def spread(table):
+        sparse = table.sparse
+        codes = np.repeat(sparse.zero_codes[:, None], table.n_rows, axis=1)
+        codes[np.repeat(np.arange(sparse.n_features), np.diff(sparse.starts)), sparse.rows] = sparse.codes
+        return replace(table, by_feature=np.concatenate([table.by_feature, codes]), sparse=sparse.none())
+
+    return spread
 
 
 class Run(NamedTuple):

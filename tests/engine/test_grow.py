@@ -44,7 +44,7 @@ def visit_nodes(X, y, sample_weight=None, bootstrap=True, every_feature=True, **
     entries = RowDrawer(bag).draw(tree_key(7, 0, ROWS_STREAM)).entries
     rows = entries & 0xFFFFFFFF
     weights = np.eye(n_classes)[data.labels[rows]] * (entries >> 32)[:, None]
-    codes = table.spread_out().codes(rows).astype(int)
+    codes = table.bins.encode(data.values.block(slice(None), table.bins.columns))[:, rows].astype(int)
     categories = slice(table.bins.n_numeric, None)
     codes[categories] = tree.ranks[codes[categories] + table.bins.level_starts[:-1, None]]
     min_side = growth.limits(len(rows), int(weights.sum())).min_side

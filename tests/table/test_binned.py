@@ -62,21 +62,21 @@ def sparse_table():
 
 
 @pytest.mark.parametrize("layout", [scipy.sparse.csr_array, scipy.sparse.csc_matrix])
-def test_sparse_codes_are_those_of_the_dense_cells_and_zero_has_its_own(layout):
+def test_sparse_codes_are_those_of_the_dense_cells_and_zero_has_its_own(layout, spread_out):
     X = sparse_table()
     table = binned(layout(X))
     assert 0 < len(table.by_feature) < table.sparse.n_features
     assert sorted(table.bins.columns) == np.flatnonzero((X != 0).any(axis=0)).tolist()
-    cells, codes = X[:, table.bins.columns].T, table.spread_out().by_feature
+    cells, codes = X[:, table.bins.columns].T, spread_out(table).by_feature
     assert np.array_equal(codes, table.bins.encode(cells.T))
     assert np.array_equal(table.has_missing, np.isnan(cells).any(axis=1))
     assert all(not set(own[x == 0]) & set(own[x != 0]) for x, own in zip(cells, codes, strict=True))
 
 
-def test_selected_features_keep_their_columns_and_codes():
+def test_selected_features_keep_their_columns_and_codes(spread_out):
     X = sparse_table()
     table = binned(scipy.sparse.csr_array(X))
     features = np.arange(0, table.bins.n_features, 3)
     part = table.select(features)
-    assert np.array_equal(part.spread_out().by_feature, table.spread_out().by_feature[features])
-    assert np.array_equal(part.spread_out().by_feature, part.bins.encode(X[:, part.bins.columns]))
+    assert np.array_equal(spread_out(part).by_feature, spread_out(table).by_feature[features])
+    assert np.array_equal(spread_out(part).by_feature, part.bins.encode(X[:, part.bins.columns]))

@@ -70,10 +70,10 @@ def test_few_values_keep_a_bin_each_however_close_or_extreme(seed):
     np.testing.assert_array_equal(table.bins.encode(values[:, None]), table.by_feature)
 
 
-def test_codes_match_the_edges_of_dense_and_sparse_columns():
+def test_codes_match_the_edges_of_dense_and_sparse_columns(spread_out):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 60)) * (rng.random((6000, 60)) < np.linspace(0.001, 0.1, 60))
     _, table = shortened(sparse.csr_array(X))
     assert 0 < table.sparse.n_features < 60
-    np.testing.assert_array_equal(table.bins.encode(X[:, table.bins.columns]), table.spread_out().by_feature)
+    np.testing.assert_array_equal(table.bins.encode(X[:, table.bins.columns]), spread_out(table).by_feature)
     assert np.median([len(repr(edge)) for edge in table.bins.edges.tolist()]) <= 6

@@ -108,7 +108,16 @@ def _read_trees(state: State, bins: Bins, n_classes: int) -> Iterator[Tree]:
         )
         ends = firsts[own_leaves].astype(np.int64) + lengths[own_leaves]
         require(ends.max() <= min(len(own_tallies), MAX_NODES), "a leaf's tallies are out of range")
+        require(_are_equal_or_apart(firsts[own_leaves], ends), "leaves share part of their tallies")
         nodes = np.empty(len(is_leaf), np.int64)
         nodes[splits] = nodes_of(lows[own], spans[own], features[own], links)
         nodes[leaves] = nodes_of(0, LEAF_SPAN, lengths[own_leaves], firsts[own_leaves])
         yield Tree(nodes, own_tallies, ranks[tree])
+
+
+def _are_equal_or_apart(starts: np.ndarray, ends: np.ndarray) -> bool:
+    """Of runs. Prediction keeps one share for each tally, so it cannot be in two different runs."""
+    end_at = np.zeros(ends.max(), np.int64)
+    end_at[starts] = ends
+    distinct = np.flatnonzero(end_at)
+    return np.array_equal(end_at[starts], ends) and bool(np.all(end_at[distinct[:-1]] <= distinct[1:]))

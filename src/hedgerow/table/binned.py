@@ -1,6 +1,6 @@
 """A whole table as codes: what every method trains on."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,6 @@ from hedgerow.runtime.threads import map_in_threads, spans
 from hedgerow.table.bins import N_CODES, Bins, encode_levels, encode_numbers, starts_of
 from hedgerow.table.edges import find_edges
 from hedgerow.table.inputs import SparseTable
-from hedgerow.table.limits import refuse_over
 from hedgerow.table.schema import Schema
 from hedgerow.table.sparse_codes import SparseCodes, SparseRows, bin_rare_columns
 from hedgerow.table.values import SparseValues, Values
@@ -22,7 +21,6 @@ _MAX_BYTES_BY_ROW = 1 << 30
 _ROWS_PER_RARE_CELL = 16
 """A sparse column with more non-zeros than one in this many rows takes about as little room dense."""
 _MAX_CELLS_ALL_DENSE = 1 << 18
-_MAX_CELLS_SPREAD_OUT = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -90,15 +88,6 @@ class BinnedTable:
             self.has_missing[features[features < n_numeric]],
             self.sparse.select(rare - n_dense, self.n_rows),
         )
-
-    def spread_out(self) -> "BinnedTable":
-        """The same features, all dense, for a method that reads every cell."""
-        if self.sparse.n_features == 0:
-            return self
-        n_cells, advice = self.bins.n_numeric * self.n_rows, "Select columns first, or use a forest."
-        refuse_over(_MAX_CELLS_SPREAD_OUT, n_cells, "The sparse table", "cells in columns that occur", advice)
-        by_feature = np.concatenate([self.by_feature, self.sparse.dense(self.n_rows)])
-        return replace(self, by_feature=by_feature, sparse=SparseCodes.none())
 
 
 def bin_table(schema: Schema, values: Values, weights: np.ndarray | None, n_threads: int) -> BinnedTable:

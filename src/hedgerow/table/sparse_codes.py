@@ -35,12 +35,6 @@ class SparseCodes(NamedTuple):
     def by_row(self, n_rows: int) -> "SparseRows":
         return SparseRows(*_arrays(self._matrix(n_rows).tocsr()))
 
-    def dense(self, n_rows: int) -> np.ndarray:
-        """All codes, of shape (features, rows)."""
-        codes = np.repeat(self.zero_codes[:, None], n_rows, axis=1)
-        codes[np.repeat(np.arange(self.n_features), np.diff(self.starts)), self.rows] = self.codes
-        return codes
-
     def _matrix(self, n_rows: int) -> Any:
         starts = self.starts.astype(np.int32) if self.starts[-1] < 2**31 else self.starts
         return csc_array((self.codes, self.rows.view(np.int32), starts), shape=(n_rows, self.n_features))

@@ -50,14 +50,14 @@ def test_answers_are_the_counts_whatever_was_asked_before(fit):
         )
 
 
-def test_a_sparse_table_answers_as_its_dense_form_does(new_case, recording):
+def test_a_sparse_table_answers_as_its_dense_form_does(new_case, recording, spread_out):
     case = new_case(0)
     X = case.rng.integers(-2, 3, (3000, 100)) * (case.rng.random((3000, 100)) < np.linspace(0.2, 0.01, 100))
     case.data = TrainingSet.of(sparse.csr_array(X), X[:, 80:].sum(axis=1) > 0, None, 1)
     table, bag = case.data.binned, case.bag(3000)
     assert table.sparse.n_features > 20
     repeated = np.array([0, 90, 90, 90, 99, 99], np.int32)
-    source = recording(Shard(table.spread_out(), bag))
+    source = recording(Shard(spread_out(table), bag))
     Tops(case.counts(source), Growth(6, lambda key: table.varying, repeated, max_depth=6), range(2), 0, 1)
     shard = Shard(table, bag)
     for request in source.requests:
