@@ -33,7 +33,9 @@ class Features(NamedTuple):
     def columns(self, frame: DataFrame) -> list[Column]:
         found = [column_named(name) for name in self.names]
         if isinstance(frame.schema[self.names[0]].dataType, types.UserDefinedType):
-            return [functions.unwrap_udt(found[0])]
+            # A dense vector's indices are null, and Spark writes a null list to Arrow six times slower.
+            vector, none = functions.unwrap_udt(found[0]), functions.array().cast("array<int>")
+            return [vector.withField("indices", functions.coalesce(vector["indices"], none))]
         return found
 
     def table(self, columns: Sequence[Any]) -> Table:
