@@ -97,6 +97,22 @@ def test_the_wide_forest_equals_the_local_one(spark, wide):
     np.testing.assert_allclose(model.predict_proba(X), wide.fit(X, y).predict_proba(X))
 
 
+@pytest.mark.parametrize("selection", ["pilots", "filter"])
+def test_pilots_and_redundancy_are_spread_and_choose_the_local_columns(frame_of, selection):
+    """The table is long enough for pilots to hold rows out, and for redundancy to sample them."""
+    rng, n_rows = np.random.default_rng(0), 4200
+    X, levels = rng.normal(size=(30, n_rows)), rng.integers(6, size=(10, n_rows))
+    X[15:] += X[:15]
+    y = (X[0] * X[1] > 0) & (levels[0] > 0)
+    table = pa.table([*X, *np.char.add("level ", levels.astype(str)), y], [*map(str, range(40)), "label"])
+    wide = WideForestClassifier(4, selection=selection, class_weight="balanced", random_state=0)
+    model, _, report = fit_frame(wide, frame_of(table, (1500,)), "label", None, None, "auto", "default")
+    assert all(one.n_reducers == 2 for one in report.placements if one.stage == "Growing trees")
+    assert {one.stage for one in report.placements} == {"Finding bins", "Scoring columns", "Growing trees"}
+    assert min(group.n_columns for group in model.groups_) < 40
+    assert_same(model, local_fit(wide, table))
+
+
 @pytest.mark.parametrize(
     "granules",
     [
@@ -124,15 +140,18 @@ def test_a_table_too_large_for_a_worker_is_never_collected(spark, monkeypatch):
 
     monkeypatch.setattr(Memory, "of", lambda spark: Memory(1 << 20, 1 << 15, 1 << 30))
     monkeypatch.delattr(Spread, "whole")
+    monkeypatch.setattr("hedgerow.spark.growing._REDUCERS_PER_SLOT", 1)
+    monkeypatch.setattr("hedgerow.spark.growing._TREES_PER_WAVE", 1.2)
     rng = np.random.default_rng(0)
     X = rng.integers(20, size=(12_000, 3)).astype(np.float64)
     table = pa.table(
         {"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "label": X.sum(axis=1) + rng.normal(size=len(X)) > 28}
     )
-    forest = ForestClassifier(2, random_state=0)
+    forest = ForestClassifier(3, random_state=0)
     frame = spark.createDataFrame(table)
     model, _, report = fit_frame(forest, frame, "label", None, None, "auto", "default")
     assert report.regime == "counts"
+    assert [placement.stage for placement in report.placements].count("Finishing subtrees") == 3
     assert report.shuffled_bytes > report.binned_bytes
     assert_same(model, local_fit(forest, table))
 

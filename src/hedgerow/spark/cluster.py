@@ -82,8 +82,8 @@ class FitReport:
             f"On Spark: {how}; {self.binned_bytes / 1e6:,.1f} MB binned, "
             f"{self.shuffled_bytes / 1e6:,.1f} MB shuffled."
         ]
-        busiest = max(self.placements, key=lambda placement: placement.seconds.sum(), default=None)
-        if busiest is not None and busiest.n_reducers > 1:
+        if shared := [placement for placement in self.placements if placement.n_reducers > 1]:
+            busiest = max(shared, key=lambda placement: placement.seconds.sum())
             lines.append(
                 f"Reducers' loads in the longest stage ({busiest.stage.lower()}): "
                 f"COV {busiest.planned_cov:.3f} planned, {busiest.measured_cov:.3f} measured."

@@ -73,7 +73,7 @@ def require_method(estimator: TableClassifier) -> None:
 
 
 def fit_rows(estimator: TableClassifier, rows: Rows) -> TableClassifier:
-    return _fit_spread(estimator, Spread(rows, short_edges=isinstance(estimator, RuleTreeClassifier)))
+    return _fit_spread(estimator, Spread.of(rows, short_edges=isinstance(estimator, RuleTreeClassifier)))
 
 
 def _fit_spread(estimator: TableClassifier, spread: Spread) -> TableClassifier:

@@ -14,6 +14,7 @@ from hedgerow.engine.bagging import make_bag
 from hedgerow.engine.counts import rows_of
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.levelwise.forests import Subtree, Tops
+from hedgerow.engine.levelwise.requests import Count
 from hedgerow.engine.levelwise.sapling import InconsistentCounts
 from hedgerow.engine.nodes import MAX_FEATURES
 from hedgerow.engine.training import Grower, Growth
@@ -29,7 +30,9 @@ _STAGE = "Growing trees"
 _TREE_BYTES_PER_ROW = 24
 """At most two nodes and a tally."""
 _TOPS_AT_ONCE = 32
-_REDUCERS_PER_WAVE = 64
+_REDUCERS_PER_SLOT = 32
+_TREES_PER_WAVE = 5
+"""At least, since every wave reads the whole table. Their shuffle files are three times its size."""
 _CLUSTERS_PER_SLOT = 8
 
 
@@ -120,39 +123,58 @@ def _grafted_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, see
             n_pieces = max(2.0, _CLUSTERS_PER_SLOT * cluster.n_slots / len(trees[some]))
             subtree_weight = max(1, min(capacity, int(1.5 * total / n_pieces)))
             tops = Tops(spread.counts(draw), growth, trees[some], seed, 1, subtree_weight)
-            yield from tops.trees(_finished(spread, draw, shared, tops, capacity, row_weight))
+            yield from tops.trees(_finished(spread, draw, shared, tops, capacity, row_weight, trees[some][0]))
             report(_STAGE, some.stop, len(trees))
 
 
 def _finished(
-    spread: Spread, draw: Draw, growth: "Broadcast[Growth]", tops: Tops, capacity: int, row_weight: float
+    spread: Spread,
+    draw: Draw,
+    growth: "Broadcast[Growth]",
+    tops: Tops,
+    capacity: int,
+    row_weight: float,
+    first_tree: int,
 ) -> Iterator[Tree]:
     """The subtrees in order, a wave at a time, so that the shuffle files of few are on disk at once."""
     cluster, layout = spread.cluster, spread.shared_layout
     weights = np.array([subtree.weight for subtree in tops.subtrees], np.float64)
     n_rows = weights / row_weight
-    wave_of = np.cumsum(weights) // (capacity * max(_REDUCERS_PER_WAVE, 4 * cluster.n_slots))
+    wave_weight = max(
+        capacity * _REDUCERS_PER_SLOT * cluster.n_slots, _TREES_PER_WAVE * row_weight * draw.n_counted
+    )
+    wave_of = np.cumsum(weights) // wave_weight
     with cluster.lend((tops.request(), tops.subtrees)) as shared:
         for wave in np.unique(wave_of):
             first, end = wave_of.searchsorted(wave), wave_of.searchsorted(wave, "right")
+            own = slice(tops.subtrees[first].tree - first_tree, tops.subtrees[end - 1].tree + 1 - first_tree)
             yield from cluster.run(
                 "Finishing subtrees",
                 n_rows[first:end] * np.log2(1 + n_rows[first:end]),
                 _finisher(layout, growth, shared, draw.n_classes, first),
-                spread.shards.flatMap(_cutter(layout, shared, draw, first, end)),
+                spread.shards.flatMap(_cutter(layout, shared, draw, own, slice(first, end))),
                 n_reducers=ceil(weights[first:end].sum() / capacity),
                 result_bytes=int(_TREE_BYTES_PER_ROW * n_rows[first:end].sum()),
             )
 
 
-def _cutter(layout: Broadcast, tops: Broadcast, draw: Draw, first: int, end: int) -> Callable:
+def _cutter(layout: Broadcast, tops: Broadcast, draw: Draw, trees: slice, subtrees: slice) -> Callable:
     def cut(coded: Coded) -> Iterator[tuple[int, Coded]]:
-        for subtree, entries in shard_of(coded, layout.value, draw).entries(tops.value[0]):
-            if first <= subtree < end:
-                rows = coded._replace(weights=None).take(rows_of(entries))
-                yield subtree - first, rows._replace(weights=(entries >> 32).astype(np.int32))
+        shard, request = shard_of(coded, layout.value, draw), _narrowed(tops.value[0], trees, subtrees)
+        for subtree, entries in shard.entries(request):
+            rows = coded._replace(weights=None).take(rows_of(entries))
+            yield subtree, rows._replace(weights=(entries >> 32).astype(np.int32))
 
     return cut
+
+
+def _narrowed(request: Count, trees: slice, subtrees: slice) -> Count:
+    """`request` for some `subtrees` alone, so that rows go down no `trees` but theirs.
+
+    Roots come first and links are relative, so the nodes from a tree's root on are a forest too.
+    """
+    slots = request.slots._replace(nodes=request.slots.nodes[subtrees] - trees.start)
+    return Count(request.keys[trees], request.ranks[trees], request.nodes[trees.start :], slots)
 
 
 def _finisher(layout: Broadcast, growth: Broadcast, tops: Broadcast, n_classes: int, first: int) -> Callable:

@@ -3,7 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +17,7 @@ from hedgerow.engine.levelwise.sapling import ROUND_BYTES, Counts
 from hedgerow.engine.levelwise.shard import Shard
 from hedgerow.errors import HedgerowError
 from hedgerow.scoring.drift import GapTally
+from hedgerow.spark.cluster import Cluster
 from hedgerow.spark.codes import Coded, Coding, merge_extremes
 from hedgerow.spark.edges import find_coding
 from hedgerow.spark.parts import Part
@@ -45,6 +46,14 @@ class Layout(NamedTuple):
         return Layout(self.coding.select(features), self.has_missing[features])
 
 
+class Outline(NamedTuple):
+    """What the driver knows of the cells."""
+
+    table: BinnedTable
+    """Two rows that vary, and have gaps, just where the whole table does."""
+    gaps: GapTally
+
+
 class Weighing(NamedTuple):
     """How much each row counts for some trees."""
 
@@ -53,7 +62,8 @@ class Weighing(NamedTuple):
     needed: np.ndarray | None = None
     """A row that lacks one of these features does not count."""
 
-    def of(self, coded: Coded) -> np.ndarray | None:
+    def of(self, coded: Any) -> np.ndarray | None:
+        """For `Coded` rows or, if no feature is needed, a `Part`."""
         weights = self.by_class(coded.labels, coded.weights)
         if self.needed is None:
             return weights
@@ -74,7 +84,7 @@ class Draw(NamedTuple):
     n_draws: int | None = None
     """The bootstrap's size, if there is one."""
 
-    def bag(self, coded: Coded, is_shard: bool) -> Bag:
+    def bag(self, coded: Coded | Part, is_shard: bool) -> Bag:
         labels, weights = coded.labels.astype(np.int32), self.weighing.of(coded)
         numbers = coded.numbers if is_shard else None
         return make_bag(labels, self.n_classes, weights, self.n_draws, numbers, self.totals)
@@ -83,25 +93,19 @@ class Draw(NamedTuple):
 class Spread:
     """Every row's codes, cached on the executors."""
 
-    def __init__(self, rows: Rows, short_edges: bool = False) -> None:
-        self.rows, self.cluster = rows, rows.cluster
-        coding, schema = find_coding(rows, short_edges), rows.shared_schema
-        shared = self.cluster.share(coding)
-        self._coded = self.cluster.keep(
-            rows.parts.map(lambda part: shared.value.encode(schema.value, part)).mapPartitions(_shards)
-        )
-        extremes, n_gaps, sizes = self.cluster.total(
-            self._coded.mapPartitionsWithIndex(lambda index, own: (_measure(index, one) for one in own)),
-            _merge_measures,
-        )
-        outline = coding.outline(extremes)
-        self.bins, self.varying = coding.bins, outline.varying
-        self.layout = Layout(coding, outline.has_missing)
-        self.shared_layout = self.cluster.share(self.layout)
-        n_rows, lacked = rows.n_rows, np.flatnonzero(n_gaps)
-        self.gaps = GapTally(
-            n_rows, Counter(dict(np.c_[coding.bins.columns[lacked], n_gaps[lacked]].tolist()))
-        )
+    def __init__(
+        self,
+        rows: Rows,
+        coded: "RDD[Coded]",
+        sizes: Counter,
+        outline: Outline,
+        shared_layout: "Broadcast[Layout]",
+    ) -> None:
+        """`sizes` has the bytes of each partition of `coded`."""
+        self.rows, self.cluster, self._coded = rows, rows.cluster, coded
+        self.outline, self.shared_layout = outline, shared_layout
+        self.bins, self.varying, self.gaps = outline.table.bins, outline.table.varying, outline.gaps
+        n_rows = rows.n_rows
         self.n_bytes, self._most_bytes = sum(sizes.values()), max(sizes.values())
         self.row_bytes = max(self.n_bytes / n_rows - ROW_OVERHEAD, 1)
         memory = self.cluster.memory
@@ -111,6 +115,40 @@ class Spread:
         if self.n_bytes > self.cluster.report.binned_bytes:
             self.cluster.report.regime = "trees" if self.is_whole else "counts"
             self.cluster.report.binned_bytes = self.n_bytes
+
+    @classmethod
+    def of(cls, rows: Rows, short_edges: bool = False) -> "Spread":
+        cluster, coding, schema = rows.cluster, find_coding(rows, short_edges), rows.shared_schema
+        shared = cluster.share(coding)
+        coded = cluster.keep(
+            rows.parts.map(lambda part: shared.value.encode(schema.value, part)).mapPartitions(_shards)
+        )
+        extremes, n_gaps, sizes = _measured(cluster, coded)
+        table, lacked = coding.outline(extremes), np.flatnonzero(n_gaps)
+        gaps = Counter(dict(np.c_[coding.bins.columns[lacked], n_gaps[lacked]].tolist()))
+        outline = Outline(table, GapTally(rows.n_rows, gaps))
+        return cls(rows, coded, sizes, outline, cluster.share(Layout(coding, table.has_missing)))
+
+    def sampled(self, numbers: np.ndarray, weights: np.ndarray) -> "Spread":
+        """To grow trees on: the rows with the ascending `numbers`, numbered afresh and with `weights`."""
+        shared = self.cluster.share((numbers, weights))
+
+        def renumbered(coded: Coded) -> Coded:
+            numbers, weights = shared.value
+            places = numbers.searchsorted(coded.numbers)
+            return coded._replace(weights=weights[places], numbers=places.astype(np.uint32))
+
+        coded = self.cluster.keep(self.numbered(numbers).map(renumbered).mapPartitions(_shards))
+        rows = replace(self.rows, n_rows=len(numbers), is_weighted=True)
+        return Spread(rows, coded, _measured(self.cluster, coded)[2], self.outline, self.shared_layout)
+
+    def numbered(self, numbers: np.ndarray) -> "RDD[Coded]":
+        """The rows with these `numbers`, in pieces of which none is empty."""
+        shared = self.cluster.share(numbers)
+        found = self._coded.map(
+            lambda coded: coded.take(np.flatnonzero(np.isin(coded.numbers, shared.value)))
+        )
+        return found.filter(lambda coded: len(coded.numbers) > 0)
 
     @cached_property
     def shards(self) -> "RDD[Coded]":
@@ -206,6 +244,12 @@ def _shards(pieces: Iterable[Coded]) -> Iterator[Coded]:
             held, n_bytes = [], 0
     if held:
         yield Coded.join(held)
+
+
+def _measured(cluster: Cluster, coded: "RDD[Coded]") -> tuple[np.ndarray, np.ndarray, Counter]:
+    """The features' extremes and gaps, and the partitions' bytes."""
+    measures = coded.mapPartitionsWithIndex(lambda index, own: (_measure(index, one) for one in own))
+    return cluster.total(measures, _merge_measures)
 
 
 def _measure(partition: int, coded: Coded) -> tuple[np.ndarray, np.ndarray, Counter]:

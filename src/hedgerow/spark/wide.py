@@ -1,69 +1,171 @@
 """The wide forest on a spread table.
 
-NCD is counted on every row. What a local fit does on a sample (redundancy, pilots, the autoencoder)
-runs in one task, on a sample. The trees grow on every row.
+The local plan runs on the driver, which has the labels of the pilots' rows and no cell. Each of its steps
+that reads cells is a job.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from math import ceil
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hedgerow.engine.bagging import WeightTotals
 from hedgerow.engine.forest import Forest
+from hedgerow.engine.prediction import out_of_bag_proba, predict_proba
+from hedgerow.engine.training import Growth
 from hedgerow.methods.base import TrainingSet, seed_of
 from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.methods.wide.classifier import WideForestClassifier
+from hedgerow.methods.wide.discriminant import fit_discriminant
 from hedgerow.methods.wide.encoder import Encoder
-from hedgerow.methods.wide.planning import Settings, Stand, growth_of, plan
-from hedgerow.methods.wide.relevance import Gains, Relevance, RowClasses, code_counts, count_classes, gains_of
-from hedgerow.spark.codes import Coded
+from hedgerow.methods.wide.pilots import Pilots
+from hedgerow.methods.wide.planning import Ground, Stand, plan_on, train_autoencoder
+from hedgerow.methods.wide.relevance import Relevance
+from hedgerow.methods.wide.selection import Correlate, best_first
 from hedgerow.spark.forests import weighing_of
 from hedgerow.spark.growing import grow_forest
-from hedgerow.spark.parts import Part
-from hedgerow.spark.rows import Rows
-from hedgerow.spark.spread import Draw, Layout, Spread
+from hedgerow.spark.parts import Part, joined
+from hedgerow.spark.relevance import correlator, measure_relevance
+from hedgerow.spark.rows import Rows, sample_of, where
+from hedgerow.spark.spread import Draw, Spread, Weighing
 from hedgerow.table.inputs import MatrixTable
 from hedgerow.table.kinds import Kind
 from hedgerow.table.schema import Schema
+from hedgerow.table.values import MatrixValues
 
 SAMPLE_ROWS = 55_000
 """As many as the pilots use."""
-_COUNTS_PER_CLUSTER = 1 << 20
-_BYTES_PER_COUNT = 8
+
+
+@dataclass(frozen=True)
+class _SpreadSet(TrainingSet):
+    """A sample's labels and weights. It has no values, and its bins are the outline of `spread`."""
+
+    spread: Spread
+    numbers: np.ndarray
+
+    @property
+    def binned(self) -> Any:
+        return self.spread.outline.table
 
 
 def fit_wide(model: WideForestClassifier, spread: Spread) -> None:
-    rows, settings, seed = spread.rows, model.settings(), seed_of(model.random_state)
+    rows, seed = spread.rows, seed_of(model.random_state)
     draw = spread.draw(weighing_of(rows, model.class_weight))._replace(n_draws=rows.n_rows)
-    if settings.codes == "auto" and rows.rate_for(SAMPLE_ROWS, rows.n_rows) < 1:
-        settings = settings._replace(codes=None)  # linear codes are fitted on all the rows of a short table
-    relevance = rows.cluster.share(measure_relevance(spread, draw))
-
-    def plan_here(data: TrainingSet, _: np.ndarray) -> list[Stand]:
-        with one_blas_thread():
-            stands = plan(
-                data, draw.weighing.by_class(data.labels, data.weights), settings, seed, relevance.value
-            )
-        return [stand._replace(data=_left_out_codes(stand, settings)) for stand in stands]
+    data = _sample_set(spread)
+    ground = _SpreadGround(
+        data, draw.weighing.by_class(data.labels, data.weights), model.settings(), draw=draw
+    )
 
     def grow_stand(stand: Stand, trees: range) -> Forest:
-        ground, growth = spread, stand.growth
-        if stand.encoder is not None:
-            ground = Spread(_encoded(rows, stand.encoder, stand.data))
-        if settings.codes == "autoencoder":
-            pool = replace(stand.pool, features=ground.varying)
-            growth = growth_of(pool, settings, partial(measure_relevance, ground, draw))
-        return grow_forest(ground, draw, growth, trees, seed)
+        if isinstance(stand.data, _SpreadSet):
+            return grow_forest(stand.data.spread, draw, stand.growth, trees, seed)
+        assert stand.encoder is not None
+        left_out = stand.data.values.matrix
+        return grow_forest(
+            Spread.of(_encoded(rows, stand.encoder, left_out)), draw, stand.growth, trees, seed
+        )
 
-    model.grow(spread.on_sample("Choosing columns", rows.sample(SAMPLE_ROWS), plan_here), grow_stand)
+    model.grow(plan_on(ground, seed), grow_stand)
 
 
-def _left_out_codes(stand: Stand, settings: Settings) -> Any:
-    """All that leaves the task of a stand's table: linear codes, which are not what their encoder gives."""
-    return stand.data.values.matrix if stand.encoder and settings.codes == "auto" else None
+def _sample_set(spread: Spread) -> _SpreadSet:
+    rows, no_values = spread.rows, MatrixValues(MatrixTable(np.empty((0, 0))))
+    found = sample_of(rows.parts, SAMPLE_ROWS / rows.n_rows).map(
+        lambda part: (part.labels, part.weights, part.numbers)
+    )
+    labels, weights, numbers = zip(*found.collect(), strict=True)
+    return _SpreadSet(
+        rows.schema,
+        no_values,
+        rows.classes,
+        np.concatenate(labels),
+        joined(weights),
+        None,
+        1,
+        spread,
+        np.concatenate(numbers),
+    )
+
+
+@dataclass
+class _SpreadGround(Ground):
+    data: _SpreadSet
+    draw: Draw = field(kw_only=True)
+
+    @cached_property
+    def relevance(self) -> Relevance:
+        return measure_relevance(self.data.spread, self.draw)
+
+    def correlate(self) -> Correlate:
+        return correlator(self.data.spread, self.draw)
+
+    def pilots(self, seed: int) -> Pilots:
+        return _SpreadPilots(self.data, self.weights, seed)
+
+    def suits_linear_codes(self, features: np.ndarray) -> bool:
+        """They are fitted in one task, on all the rows of a short table."""
+        rows = self.data.spread.rows
+        fits = rows.rate_for(SAMPLE_ROWS, rows.n_rows) >= 1
+        return fits and not rows.is_sparse and super().suits_linear_codes(features)
+
+    def linear_codes(self, features: np.ndarray) -> tuple[Encoder, np.ndarray] | None:
+        return self._in_one_task("Fitting linear codes", fit_discriminant, features)
+
+    def autoencoded(self, features: np.ndarray, seed: int) -> Ground:
+        ranked = best_first(features, self.relevance)
+        encoder = self._in_one_task("Training the autoencoder", train_autoencoder, ranked, seed)
+        coded = Spread.of(_encoded(self.data.spread.rows, encoder, None))
+        return replace(self, data=replace(self.data, schema=coded.rows.schema, spread=coded), encoder=encoder)
+
+    def _in_one_task(self, stage: str, fit: Callable[..., Any], *arguments: Any) -> Any:
+        """`fit(data, weights, *arguments)` on a sample."""
+        spread, weighing = self.data.spread, self.draw.weighing
+
+        def fit_here(data: TrainingSet, _: np.ndarray) -> Any:
+            with one_blas_thread():
+                return fit(data, weighing.by_class(data.labels, data.weights), *arguments)
+
+        return spread.on_sample(stage, spread.rows.sample(SAMPLE_ROWS), fit_here)
+
+
+class _SpreadPilots(Pilots):
+    """A pilot's trees are placed like any others, and each partition answers for its own scored rows."""
+
+    def __init__(self, data: _SpreadSet, weights: np.ndarray | None, seed: int) -> None:
+        super().__init__(data, weights, seed)
+        spread, in_bag = data.spread, self._in_bag
+        self._sample = spread.sampled(data.numbers, in_bag)
+        totals = WeightTotals.of(in_bag, len(in_bag))
+        self._draw = Draw(Weighing(), len(data.classes), totals, self._n_draws, self._n_draws)
+        shared = spread.cluster.share((data.numbers, data.numbers[self._scored], in_bag))
+
+        def renumbered(part: Part) -> Part:
+            numbers, _, in_bag = shared.value
+            places = numbers.searchsorted(part.numbers)
+            return part._replace(weights=in_bag[places], numbers=places)
+
+        scored = where(spread.rows.parts, lambda part: np.isin(part.numbers, shared.value[1]))
+        self._scored_parts = spread.cluster.keep(scored.map(renumbered))
+
+    def _grow_and_ask(
+        self, data: TrainingSet, growth: Growth, trees: range, seed: int
+    ) -> tuple[Forest, np.ndarray]:
+        if not isinstance(data, _SpreadSet):  # linear codes: a few columns of a short table
+            return super()._grow_and_ask(data, growth, trees, seed)
+        draw, schema, holds_out = self._draw, data.spread.rows.shared_schema, self._holds_out
+        forest = grow_forest(self._sample, draw, growth, trees, seed).trimmed()
+        with data.spread.cluster.lend(forest) as shared:
+
+            def ask(part: Part) -> np.ndarray:
+                values = schema.value.values(part.X)
+                if holds_out:
+                    return predict_proba(shared.value, values, 1)
+                return out_of_bag_proba(shared.value, values, draw.bag(part, is_shard=True), seed, 1)
+
+            return forest, np.concatenate(self._scored_parts.map(ask).collect())
 
 
 def _encoded(rows: Rows, encoder: Encoder, left_out: Any) -> Rows:
@@ -87,53 +189,3 @@ def _encoded(rows: Rows, encoder: Encoder, left_out: Any) -> Rows:
         cells_per_row=encoder.n_codes,
         is_sparse=False,
     )
-
-
-def measure_relevance(spread: Spread, draw: Draw) -> Relevance:
-    """Each reducer scores a run of features. A shard sends their counts or codes, whichever is less."""
-    layout, bins = spread.shared_layout, spread.bins
-    n_counts = code_counts(bins, slice(0, bins.n_features)) * draw.n_classes
-    starts = np.flatnonzero(np.diff(np.cumsum(n_counts) // _COUNTS_PER_CLUSTER, prepend=-1)).tolist()
-    runs = list(map(slice, starts, [*starts[1:], bins.n_features]))
-    sizes = [int(n_counts[run].sum()) * _BYTES_PER_COUNT for run in runs]
-
-    def send(coded: Coded) -> Iterator[tuple[int, Any]]:
-        coded = coded._replace(weights=_units(coded, draw))
-        for number, run in enumerate(runs):
-            own = coded.select(run)
-            is_small = own.n_bytes + coded.weights.nbytes < sizes[number]  # type: ignore[union-attr]
-            yield number, own if is_small else _count(own, layout.value.select(run), draw.n_classes)
-
-    def score(number: int, pieces: list[Any]) -> Gains:
-        own = layout.value.select(runs[number])
-        counts = sum(
-            _count(piece, own, draw.n_classes) if isinstance(piece, Coded) else piece for piece in pieces
-        )
-        return gains_of(counts, own.coding.bins, slice(0, own.coding.bins.n_features))  # type: ignore[arg-type]
-
-    def weigh(coded: Coded) -> np.ndarray:
-        units = _units(coded, draw).astype(np.float64)
-        return np.append(np.bincount(coded.labels, units, draw.n_classes), units @ units)
-
-    gains = Gains(*np.empty((4, 0)))
-    if runs:
-        n_sent = min(spread.n_bytes, sum(sizes) * ceil(spread.n_bytes / _COUNTS_PER_CLUSTER))
-        n_reducers = ceil(2 * n_sent / spread.cluster.memory.room)
-        parts = spread.cluster.run("Scoring columns", sizes, score, spread.shards.flatMap(send), n_reducers)
-        gains = Gains(*map(np.concatenate, zip(*parts, strict=True)))
-    *totals, squares = spread.cluster.total(spread.shards.map(weigh), np.add)
-    return Relevance(gains, int(np.count_nonzero(totals)), spread.rows.n_rows, sum(totals) ** 2 / squares)
-
-
-def _units(coded: Coded, draw: Draw) -> np.ndarray:
-    weights = draw.weighing.of(coded)
-    if weights is None:
-        return np.ones(len(coded.labels), np.int64)
-    return np.ceil(weights * draw.totals.scale).astype(np.int64)
-
-
-def _count(coded: Coded, layout: Layout, n_classes: int) -> np.ndarray:
-    """`coded` has integer weights."""
-    labels, units = coded.labels.astype(np.int32), np.asarray(coded.weights)
-    classes = RowClasses(labels, units, np.bincount(labels, units, n_classes).astype(np.int64))
-    return count_classes(layout.table(coded), slice(0, layout.coding.bins.n_features), classes)

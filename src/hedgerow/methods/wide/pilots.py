@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engine.bagging import make_bag
+from hedgerow.engine.forest import Forest
 from hedgerow.engine.importance import impurity_importances
 from hedgerow.engine.prediction import out_of_bag_proba, predict_proba
 from hedgerow.engine.training import Growth, grow_forest
@@ -54,24 +55,29 @@ class Pilots:
             rows = np.random.default_rng(seed).permutation(scored)
             n_scored = min(len(rows) // 4, _MOST_HELD_OUT)
             scored, grown_on = np.sort(rows[:n_scored]), rows[n_scored : n_scored + _MOST_GROWN_ON]
-        in_bag = np.zeros(len(weights))
-        in_bag[grown_on] = weights[grown_on]
-        self._bag = make_bag(data.labels, len(data.classes), in_bag, len(grown_on))
+        self._in_bag, self._n_draws = np.zeros(len(weights)), len(grown_on)
+        self._in_bag[grown_on] = weights[grown_on]
+        self._bag = make_bag(data.labels, len(data.classes), self._in_bag, self._n_draws)
         self._scored, self._shares = scored, weights[scored] / weights[scored].sum()
 
     def run(self, data: TrainingSet, pool: Pool, growth: Growth) -> Trial:
         """Grow one pilot on `data`, which is the table or its codes."""
         self._n_grown += 1
-        seed, table = derive_key(self._seed, -self._n_grown), data.binned  # the final trees count upwards
+        seed = derive_key(self._seed, -self._n_grown)  # the final trees count upwards
         trees = range(_TREES_HELD_OUT if self._holds_out else _TREES_OUT_OF_BAG)
-        forest = grow_forest(table, self._bag, growth, trees, seed, data.n_threads).trimmed()
+        forest, proba = self._grow_and_ask(data, growth, trees, seed)
         importances = impurity_importances(forest, growth.criterion, data.schema.n_columns)
-        if self._holds_out:
-            proba = predict_proba(forest, data.values.take(self._scored), data.n_threads)
-        else:
-            proba = out_of_bag_proba(forest, data.values, self._bag, seed, data.n_threads)[self._scored]
         losses = sharpened_losses(proba, data.labels[self._scored], self._shares)
-        return Trial(pool, losses, importances[table.bins.columns[pool.features]])
+        return Trial(pool, losses, importances[data.binned.bins.columns[pool.features]])
+
+    def _grow_and_ask(
+        self, data: TrainingSet, growth: Growth, trees: range, seed: int
+    ) -> tuple[Forest, np.ndarray]:
+        """A forest, and its probabilities for the scored rows. No other method reads a column."""
+        forest = grow_forest(data.binned, self._bag, growth, trees, seed, data.n_threads).trimmed()
+        if self._holds_out:
+            return forest, predict_proba(forest, data.values.take(self._scored), data.n_threads)
+        return forest, out_of_bag_proba(forest, data.values, self._bag, seed, data.n_threads)[self._scored]
 
     def mean_loss(self, trial: Trial) -> float:
         return float(self._shares @ trial.losses)

@@ -16,7 +16,7 @@ from hedgerow.methods.wide.encoder import Encoder
 from hedgerow.methods.wide.pilots import MAX_ROUNDS, Pilots, Pool, Trial, narrow_down
 from hedgerow.methods.wide.redundancy import RowSample
 from hedgerow.methods.wide.relevance import Relevance, measure_relevance
-from hedgerow.methods.wide.selection import best_first, select_by_share
+from hedgerow.methods.wide.selection import Correlate, best_first, select_by_share
 from hedgerow.methods.wide.subspaces import Strata, subspace_size, tickets_for
 from hedgerow.table.inputs import MatrixTable
 from hedgerow.table.schema import Schema
@@ -50,8 +50,11 @@ class Stand(NamedTuple):
 
 
 @dataclass
-class _Ground:
-    """A table that trees can grow on: the user's, or its codes."""
+class Ground:
+    """A table that trees can grow on: the user's, or its codes.
+
+    Only the methods from `relevance` to `autoencoded` read cells. A table on a cluster replaces those.
+    """
 
     data: TrainingSet
     weights: np.ndarray | None
@@ -62,12 +65,30 @@ class _Ground:
     def relevance(self) -> Relevance:
         return measure_relevance(self.data, self.weights)
 
-    def encoded(self, encoder: Encoder, codes: np.ndarray, settings: Settings) -> "_Ground":
+    def correlate(self) -> Correlate:
+        return RowSample(self.data, self.weights).correlations
+
+    def pilots(self, seed: int) -> Pilots:
+        return Pilots(self.data, self.weights, seed)
+
+    def suits_linear_codes(self, features: np.ndarray) -> bool:
+        return discriminant.suits(self.data, features)
+
+    def linear_codes(self, features: np.ndarray) -> tuple[Encoder, np.ndarray] | None:
+        return discriminant.fit_discriminant(self.data, self.weights, features)
+
+    def autoencoded(self, features: np.ndarray, seed: int) -> "Ground":
+        data = self.data
+        encoder = train_autoencoder(data, self.weights, best_first(features, self.relevance), seed)
+        return self.encoded(encoder, encoder.encode(data.values, data.n_threads), self.settings)
+
+    def encoded(self, encoder: Encoder, codes: np.ndarray, settings: Settings) -> "Ground":
         table = MatrixTable(codes)
-        schema = Schema.learn(table)
-        return _Ground(
-            replace(self.data, schema=schema, values=schema.values(table)), self.weights, settings, encoder
+        schema, own = Schema.learn(table), self.data
+        data = TrainingSet(
+            schema, schema.values(table), own.classes, own.labels, own.weights, own.kept, own.n_threads
         )
+        return Ground(data, self.weights, settings, encoder)
 
     def pool(self, features: np.ndarray | None = None) -> Pool:
         """`features`, by default all that vary, with the draws that were asked for."""
@@ -117,39 +138,30 @@ def growth_of(pool: Pool, settings: Settings, relevance: Callable[[], Relevance]
     return growth
 
 
-def plan(
-    data: TrainingSet,
-    weights: np.ndarray | None,
-    settings: Settings,
-    seed: int,
-    relevance: Relevance | None = None,
-) -> list[Stand]:
-    """The stands that make up the forest. Those on the same table are neighbours.
+def plan(data: TrainingSet, weights: np.ndarray | None, settings: Settings, seed: int) -> list[Stand]:
+    return plan_on(Ground(data, weights, settings), seed)
 
-    If `data` is a sample of a larger table, `relevance` is that of the whole.
-    """
-    ground, features = _Ground(data, weights, settings), data.binned.varying
-    if relevance is not None:
-        ground.relevance = relevance
+
+def plan_on(ground: Ground, seed: int) -> list[Stand]:
+    """The stands that make up the forest. Those on the same table are neighbours."""
+    settings, features = ground.settings, ground.data.binned.varying
     if settings.selection == "filter":
-        features = select_by_share(
-            ground.relevance, RowSample(data, weights).correlations, data.n_threads
-        ).kept
+        features = select_by_share(ground.relevance, ground.correlate(), ground.data.n_threads).kept
     pools = [ground.pool(features)]
     if settings.draws == "auto" and draw_weights(features, ground.relevance).any():
         pools.append(Pool(features, "weighted"))
     n_rounds = MAX_ROUNDS if settings.selection == "pilots" else 0
-    may_add_codes = settings.codes == "auto" and discriminant.suits(data, features)
+    may_add_codes = settings.codes == "auto" and ground.suits_linear_codes(features)
 
     linear = None
     if len(features) > 1 and (n_rounds or len(pools) > 1 or may_add_codes):
-        pilots = Pilots(data, weights, seed)
+        pilots = ground.pilots(seed)
         trials = narrow_down(pilots, partial(ground.try_out, pilots), pools, n_rounds)
         pools = [trial.pool for trial in trials]
         if may_add_codes:
             linear = _linear_codes(ground, features, pilots, min(trials, key=pilots.mean_loss))
     if settings.codes == "autoencoder":
-        coded = _autoencoded(ground, pools[-1].features, seed)
+        coded = ground.autoencoded(pools[-1].features, seed)
         return coded.stands([coded.pool()], settings.n_estimators)
     if linear is None:
         return ground.stands(pools, settings.n_estimators)
@@ -157,15 +169,15 @@ def plan(
     return ground.stands(pools, settings.n_estimators - n_linear) + linear.stands([linear.pool()], n_linear)
 
 
-def _autoencoded(ground: _Ground, features: np.ndarray, seed: int) -> _Ground:
-    data, autoencoder = ground.data, StackedAutoencoder.as_published(random_state=seed % 2**32)
-    encoder, _ = autoencoder.train(data, ground.weights, best_first(features, ground.relevance))
-    return ground.encoded(encoder, encoder.encode(data.values, data.n_threads), ground.settings)
+def train_autoencoder(
+    data: TrainingSet, weights: np.ndarray | None, ranked: np.ndarray, seed: int
+) -> Encoder:
+    return StackedAutoencoder.as_published(random_state=seed % 2**32).train(data, weights, ranked)[0]
 
 
-def _linear_codes(ground: _Ground, features: np.ndarray, pilots: Pilots, rival: Trial) -> _Ground | None:
+def _linear_codes(ground: Ground, features: np.ndarray, pilots: Pilots, rival: Trial) -> Ground | None:
     """The table as linear codes, unless trees on those are clearly worse than `rival`."""
-    fitted = discriminant.fit_discriminant(ground.data, ground.weights, features)
+    fitted = ground.linear_codes(features)
     if fitted is None:
         return None
     min_rows_leaf = max(ground.settings.min_samples_leaf, _MIN_ROWS_LEAF_ON_CODES)

@@ -5,6 +5,8 @@ need no care, and the sums are whole numbers that add up over partitions in any 
 """
 
 import operator
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy.sparse import csr_array
 
 from hedgerow.methods.base import TrainingSet
 from hedgerow.methods.wide.relevance import RowClasses, count_classes
+from hedgerow.table.binned import BinnedTable
 
 SAMPLE_ROWS = 1024
 """So many products of two codes from -128 to 127 add up exactly in float32."""
@@ -73,14 +76,36 @@ def level_places(counts: np.ndarray) -> np.ndarray:
     return np.rint(255 * (places - places.min()) / (np.ptp(places) or 1)).astype(np.uint8)
 
 
+def sampled_rows(n_rows: int) -> np.ndarray:
+    """The ascending rows that features are correlated on."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
+
+
 class RowSample:
     """Correlations among the features of a table, on at most `SAMPLE_ROWS` of its rows."""
 
     def __init__(self, data: TrainingSet, weights: np.ndarray | None) -> None:
-        self._table, self._classes = data.binned, RowClasses.of(data.labels, len(data.classes), weights)
-        n_rows = self._table.n_rows
-        self._rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
-        self._category_codes: dict[int, np.ndarray] = {}
+        table, classes = data.binned, RowClasses.of(data.labels, len(data.classes), weights)
+
+        def places_of(feature: int) -> np.ndarray:
+            return level_places(count_classes(table, slice(feature, feature + 1), classes))
+
+        self._codes = OrderedCodes(table, sampled_rows(table.n_rows), cache(places_of))
+
+    def correlations(self, features: np.ndarray, others: np.ndarray) -> np.ndarray:
+        codes = self._codes.of(features)
+        varies = codes.min(axis=1) < codes.max(axis=1)  # in a sample, most columns of a sparse table do not
+        correlations = np.zeros((len(features), len(others)))
+        if varies.any():
+            correlations[varies] = ProductSums.of(codes[varies], self._codes.of(others)).correlations()
+        return correlations
+
+
+class OrderedCodes:
+    """Some ascending `rows` of a table, a byte a cell. `places_of` gives a category's `level_places`."""
+
+    def __init__(self, table: BinnedTable, rows: np.ndarray, places_of: Callable[[int], np.ndarray]) -> None:
+        self._table, self._rows, self._places_of = table, rows, places_of
         self._rare = self._rare_codes()
 
     def _rare_codes(self) -> Any:
@@ -93,15 +118,8 @@ class RowSample:
         offsets = sparse.codes[cells] - np.repeat(sparse.zero_codes, np.diff(starts))
         return csr_array((offsets, rows, starts), shape=(sparse.n_features, len(self._rows)))
 
-    def correlations(self, features: np.ndarray, others: np.ndarray) -> np.ndarray:
-        codes = self._codes(features)
-        varies = codes.min(axis=1) < codes.max(axis=1)  # in a sample, most columns of a sparse table do not
-        correlations = np.zeros((len(features), len(others)))
-        if varies.any():
-            correlations[varies] = ProductSums.of(codes[varies], self._codes(others)).correlations()
-        return correlations
-
-    def _codes(self, features: np.ndarray) -> np.ndarray:
+    def of(self, features: np.ndarray) -> np.ndarray:
+        """Of shape (features, rows)."""
         n_dense, n_numeric = len(self._table.by_feature), self._table.bins.n_numeric
         codes = np.empty((len(features), len(self._rows)), np.uint8)
         is_dense, is_category = features < n_dense, features >= n_numeric
@@ -111,13 +129,6 @@ class RowSample:
             listed = self._rare[rare].toarray()
             codes[is_rare] = listed + self._table.sparse.zero_codes[rare, None]
         for place in np.flatnonzero(is_category):
-            codes[place] = self._codes_of_category(int(features[place]))
+            feature = int(features[place])
+            codes[place] = self._places_of(feature)[self._table.levels[feature - n_numeric, self._rows]]
         return codes
-
-    def _codes_of_category(self, feature: int) -> np.ndarray:
-        if feature not in self._category_codes:
-            places = level_places(count_classes(self._table, slice(feature, feature + 1), self._classes))
-            self._category_codes[feature] = places[
-                self._table.levels[feature - self._table.bins.n_numeric, self._rows]
-            ]
-        return self._category_codes[feature]
