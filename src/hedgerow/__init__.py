@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hedgerow.errors import HedgerowError as HedgerowError
+    from hedgerow.errors import HedgerowWarning as HedgerowWarning
     from hedgerow.methods.auto.classifier import AutoClassifier as AutoClassifier
     from hedgerow.methods.discretizer import BoundaryDiscretizer as BoundaryDiscretizer
     from hedgerow.methods.forest import ForestClassifier as ForestClassifier
@@ -27,21 +28,22 @@ if TYPE_CHECKING:
 _MODULES = {
     "AutoClassifier": "methods.auto.classifier",
     "BoundaryDiscretizer": "methods.discretizer",
+    "Explainer": "report.explainer",
     "ForestClassifier": "methods.forest",
+    "GainRatioSelector": "methods.wide.selector",
     "GranuleClassifier": "methods.granules.classifier",
     "HedgerowError": "errors",
+    "HedgerowWarning": "errors",
+    "Report": "report.page.report",
     "RuleTreeClassifier": "methods.rule_tree",
     "Rules": "report.rules",
-    "GainRatioSelector": "methods.wide.selector",
     "StackedAutoencoder": "methods.wide.autoencoder",
     "WideForestClassifier": "methods.wide.classifier",
     "load": "store.model_file",
-    "Explainer": "report.explainer",
     "permutation_importance": "report.importance",
-    "to_onnx": "store.onnx.export",
-    "Report": "report.page.report",
     "read_table": "table.reading",
     "save": "store.model_file",
+    "to_onnx": "store.onnx.export",
     "tolerance_entropy": "methods.granules.entropy",
 }
 __all__ = list(_MODULES)
