@@ -12,7 +12,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.preprocessing import scale
 
 from hedgerow import ForestClassifier
-from hedgerow.engine.bagging import Bag
+from hedgerow.engine.bagging import Bag, make_bag
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.prediction import predict_proba
 from hedgerow.engine.training import grow_forest
@@ -26,6 +26,12 @@ _POPULATION, _GENERATIONS, _MUTATION = 10, 5, 0.02
 _PILOT_TREES, _PILOT_ROWS = 10, 3_000
 
 
+def _bag_of(data: TrainingSet, rows: np.ndarray) -> Bag:
+    """Bootstraps of `rows` alone."""
+    weights = np.bincount(rows, minlength=len(data.labels)).astype(np.float64)
+    return make_bag(data.labels, len(data.classes), weights, len(rows))
+
+
 class Imrf(ForestClassifier):
     """After Sisodia and Jindal 2022: five nodes get rows and trees by capacity, and see only their own."""
 
@@ -35,7 +41,7 @@ class Imrf(ForestClassifier):
         rows_by_node = np.split(order, (shares * len(order)).astype(int))
         trees_by_node = np.split(np.arange(self.n_estimators), (shares * self.n_estimators).astype(int))
         forests = [
-            self.grow(data, self.bag(data, np.sort(rows)), range(trees[0], trees[-1] + 1), seed)
+            self.grow(data, _bag_of(data, rows), range(trees[0], trees[-1] + 1), seed)
             for rows, trees in zip(rows_by_node, trees_by_node, strict=True)
             if len(trees)
         ]
@@ -80,7 +86,7 @@ class Gaprf(ForestClassifier):
         rng = np.random.default_rng(seed)
         sample = rng.permutation(len(data.labels))[:_PILOT_ROWS]
         held, used = map(np.sort, np.split(sample, [len(sample) // 3]))
-        pilot_bag, held_values = self.bag(data, used), data.values.take(held)
+        pilot_bag, held_values = _bag_of(data, used), data.values.take(held)
 
         def grow(mask: np.ndarray, bag: Bag, n_trees: int) -> Forest:
             growth = self.growth(len(data.labels), features[mask] if mask.any() else features)
