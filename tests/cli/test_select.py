@@ -83,7 +83,7 @@ def test_svmlight_stays_sparse_and_keeps_its_numbers(select, refusal, table, fir
 def test_bad_outputs_are_refused_and_the_input_is_safe(select, refusal, table):
     before = Path("table.csv").read_bytes()
     assert "also an input" in refusal(select("table.csv", "-o", "table.csv"))
-    assert "format" in refusal(select("table.csv", "-o", "few.doc"))
+    assert "format" in refusal(select("table.csv", "-o", "few.doc", "--drop", "absent"))  # before reading
     assert "Did you mean 'class'" in refusal(select("table.csv", target="clas"))
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
 

@@ -43,7 +43,7 @@ def select(
         raise BadParameter("standard output carries the ranking. Name a file.", param_hint="--output")
     with progress_bar("Reading"):
         from hedgerow.methods.wide.selector import GainRatioSelector
-        from hedgerow.store.reduced import write_reduced
+        from hedgerow.store.reduced import check_format, write_reduced
         from hedgerow.table.reading import Source
 
     selector = GainRatioSelector.as_published() if published else GainRatioSelector()
@@ -51,6 +51,7 @@ def select(
     with Source(data, reading) as source:
         if output:
             check_destination(output, source.paths)
+            check_format(output, source.is_sparse)
         with progress_bar("Reading"):
             rows = source.training_set(target, drop or ())
         with progress_bar("Selecting"):

@@ -13,7 +13,7 @@ from hedgerow.methods.wide.selector import GainRatioSelector
 from hedgerow.runtime.progress import report
 from hedgerow.runtime.threads import spans
 from hedgerow.store.atomic import replacing
-from hedgerow.store.tables import table_writer
+from hedgerow.store.tables import separator_of, table_writer
 from hedgerow.table.following import table_spelling
 from hedgerow.table.inputs import SparseTable
 from hedgerow.table.reading import Labelled
@@ -21,6 +21,14 @@ from hedgerow.table.reading import Labelled
 _CELLS_PER_BATCH = 1 << 22
 _SVMLIGHT_ROWS = 2_000
 _SVMLIGHT_SUFFIXES = ".svm", ".svmlight", ".libsvm"
+
+
+def check_format(output: Path, is_sparse: bool) -> None:
+    """Refuse, before the selecting, a name that does not suit the rows."""
+    if not is_sparse:
+        separator_of(output)
+    elif not output.name.lower().removesuffix(".gz").endswith(_SVMLIGHT_SUFFIXES):
+        raise HedgerowError(f"Cannot write {output}: svmlight rows stay sparse. End it in .svm or .svm.gz.")
 
 
 def write_reduced(selector: GainRatioSelector, rows: Labelled, output: Path) -> None:
@@ -44,13 +52,10 @@ def _write_svmlight(selector: GainRatioSelector, X: Any, y: np.ndarray, output: 
     """Features keep their numbers, so a model fitted on this file can predict from the original."""
     from sklearn.datasets import dump_svmlight_file
 
-    name = output.name.lower()
-    if not name.removesuffix(".gz").endswith(_SVMLIGHT_SUFFIXES):
-        raise HedgerowError(f"Cannot write {output}: svmlight rows stay sparse. End it in .svm or .svm.gz.")
     is_kept, from_zero = selector.get_support(), table_spelling(selector.schema_).first_index == 0
     with ExitStack() as stack:
         sink: Any = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
-        if name.endswith(".gz"):
+        if output.name.lower().endswith(".gz"):
             sink = stack.enter_context(gzip.open(sink, "wb", compresslevel=1))
         for some in spans(len(y), _SVMLIGHT_ROWS):
             part = X[some].copy()

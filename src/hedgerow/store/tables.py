@@ -28,9 +28,7 @@ def table_writer(output: Path | BinaryIO, schema: pa.Schema) -> Iterator[Write]:
     A stream gets CSV. A path gets the format of its extension, and is written whole or not at all.
     """
     name = output.name.lower() if isinstance(output, Path) else "stream.csv"
-    separator = _SEPARATORS.get(Path(name.removesuffix(".gz")).suffix)
-    if not separator and not name.endswith(".parquet"):
-        raise HedgerowError(f"Cannot tell the format of {output}. End it in .csv, .tsv, .csv.gz or .parquet.")
+    separator = separator_of(output) if isinstance(output, Path) else ","
     with ExitStack() as stack:
         sink: Any = output
         if isinstance(output, Path):
@@ -44,6 +42,15 @@ def table_writer(output: Path | BinaryIO, schema: pa.Schema) -> Iterator[Write]:
 
             writer = stack.enter_context(ParquetWriter(sink, schema))
             yield lambda rows: writer.write(_cast(rows, schema))
+
+
+def separator_of(output: Path) -> str | None:
+    """None for Parquet. A name of any other format is refused."""
+    name = output.name.lower()
+    separator = _SEPARATORS.get(Path(name.removesuffix(".gz")).suffix)
+    if not separator and not name.endswith(".parquet"):
+        raise HedgerowError(f"Cannot tell the format of {output}. End it in .csv, .tsv, .csv.gz or .parquet.")
+    return separator
 
 
 def _cast(rows: pa.RecordBatch | pa.Table, schema: pa.Schema) -> pa.RecordBatch | pa.Table:

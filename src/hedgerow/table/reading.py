@@ -64,7 +64,7 @@ class Source:
         self._options = options or ReadOptions()
         with ExitStack() as stack:
             self._files = find_files(paths, self._options, stack)
-            self._is_sparse = all(file.format() == "svmlight" for file in self._files)
+            self.is_sparse = all(file.format() == "svmlight" for file in self._files)
             self._stack = stack.pop_all()
         self.paths = [file.path for file in self._files]
 
@@ -77,17 +77,17 @@ class Source:
     @cached_property
     def names(self) -> list[str] | None:
         """The first file's columns. Those of svmlight have no names."""
-        return None if self._is_sparse else Opened(self._files[0], Expected()).names
+        return None if self.is_sparse else Opened(self._files[0], Expected()).names
 
     def name_of(self, column: str | int) -> str:
         """The name of a column that was given loosely, or by its position."""
-        if self._is_sparse:
+        if self.is_sparse:
             raise HedgerowError(f"An svmlight file has no column {column!r}: it names none.")
         file = Opened(self._files[0], Expected(() if is_position(column) else (str(column),)))
         return file.names[file.find(column)]
 
     def whole(self) -> Any:
-        if self._is_sparse:
+        if self.is_sparse:
             X, y, _ = svmlight.read_sparse(self._files, self._options.first_index)
             return X, to_numpy(typed_numbers(pa.array(y)).values())
         files = self._open(Expected(tuple(name for name in self._options.types if not is_position(name))))
@@ -97,7 +97,7 @@ class Source:
         return table
 
     def whole_as(self, schema: Schema) -> Any:
-        if self._is_sparse:
+        if self.is_sparse:
             import scipy.sparse
 
             tables, labels = zip(*self._sparse_batches(schema), strict=True)
@@ -113,7 +113,7 @@ class Source:
 
         `is_part` says that other rows are elsewhere, so that these may be of one class.
         """
-        if self._is_sparse:
+        if self.is_sparse:
             return self._sparse_training_set(drop)
         files = self._open(Expected(() if is_position(target) else (str(target),)))
         columns = self._columns(files[0])
@@ -144,7 +144,7 @@ class Source:
 
     def batches_keeping(self, schema: Schema, keep: Sequence[str]) -> Iterator[tuple[Table, pa.Table]]:
         """`batches`, each with the same rows of the columns `keep` as the file has them."""
-        if not self._is_sparse:
+        if not self.is_sparse:
             return self._follow(schema, keep)
         if keep:
             raise HedgerowError(f"An svmlight file has no column {keep[0]!r} to keep: it names none.")
@@ -156,7 +156,7 @@ class Source:
         """`batches` of the rows that have a label. A label that is not among `classes` is refused."""
         marks = (*self._options.missing, *table_spelling(schema).missing)
         batches: Iterator[tuple[Table, pa.Table]]
-        if self._is_sparse:
+        if self.is_sparse:
             if by is not None:
                 self.name_of(by)
             batches = ((X, pa.table({_SVMLIGHT_TARGET: y})) for X, y in self._sparse_batches(schema))
@@ -180,7 +180,7 @@ class Source:
                 f"No row of {self._files[0].label} has a label, so there is nothing to score."
             )
         y = np.concatenate([batch.y for batch in batches])
-        if self._is_sparse:
+        if self.is_sparse:
             import scipy.sparse
 
             return as_table(scipy.sparse.vstack([batch.X.sparse for batch in batches], "csr")), y
