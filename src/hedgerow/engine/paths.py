@@ -138,7 +138,7 @@ def add_credits(
         return
 
     def credit(rows: np.ndarray) -> None:
-        edges, cells = cells_to_walk(forest, _rows_of(values, rows), ALL_ROWS)
+        edges, cells = cells_to_walk(forest, values.take_ascending(rows), ALL_ROWS)
         own, sums = changes[slots[rows[0]]], np.zeros((len(rows), width + 1))
         _credit(forest.walk_trees, forest.walk_ranks, edges, cells, own, new_walks(), sums)
         _enter(sums, 1 / forest.n_trees, rows, ledger)
@@ -159,13 +159,6 @@ def add_credits(
             credit(rows)
     else:
         map_in_threads(credit, blocks, n_threads)
-
-
-def _rows_of(values: Values, rows: np.ndarray) -> Values:
-    """Without a copy, if the ascending `rows` adjoin."""
-    if len(rows) == values.n_rows:
-        return values
-    return values.take(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows)
 
 
 @kernel

@@ -6,21 +6,15 @@ from typing import Any
 import numpy as np
 
 from hedgerow.errors import HedgerowError
-from hedgerow.table.names import find_names, suggestion
+from hedgerow.table.names import positions_of
 from hedgerow.table.schema import Schema
 
 
 def column_trends(constraints: Any, schema: Schema, n_classes: int) -> np.ndarray:
     """-1, 0 or 1 for each column, from a dict by name or a list by position."""
     if isinstance(constraints, Mapping):
-        names = [schema.name_of(column) for column in range(schema.n_columns)]
-        given = [str(name) for name in constraints]
-        positions, directions = find_names(given, names), list(constraints.values())
-        if -1 in positions:
-            unknown = given[positions.index(-1)]
-            raise HedgerowError(
-                f"A constraint names {unknown!r}, which is no column. {suggestion(unknown, names)}"
-            )
+        positions = positions_of(map(str, constraints), schema.names, schema.n_columns, "A constraint")
+        directions = list(constraints.values())
     else:
         positions, directions = list(range(schema.n_columns)), list(constraints)
     if len(directions) != len(positions) or any(direction not in (-1, 0, 1) for direction in directions):

@@ -12,12 +12,11 @@ from hedgerow.engine.paths import Ledger, Shares, add_credits, shares_of
 from hedgerow.engine.prediction import predict_proba
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
-from hedgerow.methods.granules.statistics import some
 from hedgerow.methods.makeup import blend_of, require_trees
-from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.report.codes import hand_down
 from hedgerow.report.mixture import Fixed, Term, as_values, calibrated, in_memory, terms_of, used_columns
 from hedgerow.report.reasons import Explanation, Phrases, strongest
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.threads import spans, thread_count
 from hedgerow.table.inputs import as_table
 from hedgerow.table.names import listed
@@ -121,7 +120,7 @@ class Explainer:
                 if isinstance(term, Fixed):
                     base[term.rows] += term.votes[codes[term.rows]]
                 else:
-                    own = some(values, term.rows)
+                    own = values.take_ascending(term.rows)
                     base[term.rows] += term.weights * self._add(term, own, codes[term.rows], columns, credits)
         scores = votes[np.arange(len(codes)), codes]
         return Contributions(credits, base, scores, self._model.classes_[codes], probabilities)
@@ -184,7 +183,7 @@ class Explainer:
             rows = np.flatnonzero((codes >= classes[0]) & (codes <= classes[-1]))
             slots = classes.searchsorted(codes[rows])
             own = ledger._replace(rows=ledger.rows[rows], weights=ledger.weights[rows])
-            add_credits(forest, shares.changes, slots, some(values, rows), own, self._n_threads)
+            add_credits(forest, shares.changes, slots, values.take_ascending(rows), own, self._n_threads)
             base[rows] = shares.at_roots[slots]
         return base
 

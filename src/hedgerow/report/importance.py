@@ -10,15 +10,14 @@ from hedgerow.engine.swaps import MAX_ROWS, vote_shifts
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier, seed_of
 from hedgerow.methods.granules.classifier import GranuleClassifier
-from hedgerow.methods.granules.entropy import positions_of
-from hedgerow.methods.granules.statistics import some
 from hedgerow.methods.makeup import blend_of
-from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.report.codes import code_shifts
 from hedgerow.report.mixture import Term, calibrated, edited, in_memory, terms_of, used_columns
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.threads import iterate_in_threads, spans, thread_count
 from hedgerow.table.inputs import ALL_ROWS
 from hedgerow.table.labels import codes_among
+from hedgerow.table.names import positions_of
 from hedgerow.table.schema import Schema
 from hedgerow.table.values import Values
 
@@ -149,7 +148,7 @@ def _shifts(model: TableClassifier, own: Values, lent: Values, columns: np.ndarr
     is_linear = not isinstance(model, GranuleClassifier) or (model.member, model.voting) == ("forest", "soft")
     for term in terms_of(model, own) if is_linear else ():
         if isinstance(term, Term):
-            pair = some(own, term.rows), some(lent, term.rows)
+            pair = own.take_ascending(term.rows), lent.take_ascending(term.rows)
             if term.encoder is None:
                 found = vote_shifts(term.forest, *pair, columns)
             else:

@@ -10,7 +10,7 @@ from hedgerow.methods.auto.blend import Blend
 from hedgerow.methods.auto.classifier import AutoClassifier
 from hedgerow.methods.auto.use import Use
 from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
-from hedgerow.methods.wide.blas import one_blas_thread
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.spark.spread import Spread
 
 SAMPLE_ROWS = 100_000

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.methods.wide.redundancy import OrderedCodes, ProductSums, level_places, sampled_rows
 from hedgerow.methods.wide.relevance import Gains, Relevance, RowClasses, code_counts, count_classes, gains_of
 from hedgerow.methods.wide.selection import Correlate
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.spark.codes import Coded
 from hedgerow.spark.spread import Draw, Layout, Spread
 

@@ -16,7 +16,6 @@ from hedgerow.engine.forest import Forest
 from hedgerow.engine.prediction import out_of_bag_proba, predict_proba
 from hedgerow.engine.training import Growth
 from hedgerow.methods.base import TrainingSet, seed_of
-from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.methods.wide.classifier import WideForestClassifier
 from hedgerow.methods.wide.discriminant import fit_discriminant
 from hedgerow.methods.wide.encoder import Encoder
@@ -24,6 +23,7 @@ from hedgerow.methods.wide.pilots import Pilots
 from hedgerow.methods.wide.planning import Ground, Stand, plan_on, train_autoencoder
 from hedgerow.methods.wide.relevance import Relevance
 from hedgerow.methods.wide.selection import Correlate, best_first
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.spark.forests import weighing_of
 from hedgerow.spark.growing import grow_forest
 from hedgerow.spark.parts import Part, joined

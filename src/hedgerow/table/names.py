@@ -3,6 +3,13 @@
 import difflib
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hedgerow.errors import HedgerowError
+
+_MOST_LISTED = 8
 
 
 def folded(name: str) -> str:
@@ -25,9 +32,9 @@ def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     ]
 
 
-def listed(names: Sequence[object], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(repr(name) for name in names[:most]) + more
+def listed(names: Sequence[object]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(repr(name) for name in names[:_MOST_LISTED]) + more
 
 
 def suggestion(name: str, names: Sequence[str]) -> str:
@@ -35,3 +42,25 @@ def suggestion(name: str, names: Sequence[str]) -> str:
     by_folded = {folded(other): other for other in names}
     near = difflib.get_close_matches(folded(name), by_folded, n=1)
     return f"Did you mean {by_folded[near[0]]!r}?" if near else f"The columns are {listed(names)}."
+
+
+def positions_of(columns: Any, names: list[str] | None, n_columns: int, holder: str) -> list[int]:
+    """The distinct positions of the columns that a user gave by name or by position."""
+    positions = []
+    for column in [columns] if isinstance(columns, str) or not np.iterable(columns) else columns:
+        if isinstance(column, str):
+            known = names or [f"x{position}" for position in range(n_columns)]
+            if (position := find_names([column], known)[0]) < 0:
+                raise HedgerowError(
+                    f"{holder} names {str(column)!r}, which is not a column. {suggestion(column, known)}"
+                )
+        elif (
+            isinstance(column, int | np.integer) and not isinstance(column, bool) and 0 <= column < n_columns
+        ):
+            position = int(column)
+        else:
+            raise HedgerowError(
+                f"{holder} holds {column!r}. Give a column's name, or its position from 0 to {n_columns - 1}."
+            )
+        positions.append(position)
+    return list(dict.fromkeys(positions))

@@ -50,6 +50,13 @@ class Values(ABC):
     def take(self, rows: Rows) -> "Values":
         """The given rows, by number or by mask."""
 
+    def take_ascending(self, rows: np.ndarray) -> "Values":
+        """`take`, without a copy if the rows adjoin."""
+        if len(rows) == self.n_rows:
+            return self
+        are_a_run = len(rows) and rows[-1] - rows[0] < len(rows)
+        return self.take(slice(rows[0], rows[-1] + 1) if are_a_run else rows)
+
     @abstractmethod
     def block(self, rows: slice, columns: np.ndarray) -> np.ndarray:
         """float32 or float64, (rows, columns), in either memory order. It may be a view: never write."""

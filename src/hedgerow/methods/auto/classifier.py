@@ -21,7 +21,7 @@ from hedgerow.methods.auto.use import Use
 from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
 from hedgerow.methods.forest import CLASS_WEIGHT, COUNT
 from hedgerow.methods.monotonic import column_trends
-from hedgerow.methods.wide.blas import one_blas_thread
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.hashing import derive_key
 from hedgerow.runtime.state import State, require
 from hedgerow.scoring.calibration import Calibration, fit_calibration

@@ -16,7 +16,6 @@ from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
 from hedgerow.methods.forest import CLASS_WEIGHT, COUNT
 from hedgerow.methods.granules.encoding import columns_from_state
 from hedgerow.methods.granules.ensemble import Ensemble, answering, route
-from hedgerow.methods.granules.entropy import positions_of
 from hedgerow.methods.granules.forests import NO_COLUMNS, Grove, Shape, subseed
 from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
 from hedgerow.methods.granules.passes import Learning, Passes, Reader
@@ -28,11 +27,10 @@ from hedgerow.methods.granules.plan import (
     needs_spare,
     spare_sets,
 )
-from hedgerow.methods.granules.statistics import some
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.runtime.threads import spans, thread_count
 from hedgerow.table.inputs import MatrixTable
-from hedgerow.table.names import listed
+from hedgerow.table.names import listed, positions_of
 from hedgerow.table.schema import Schema
 from hedgerow.table.values import MatrixValues, Values
 
@@ -256,7 +254,11 @@ class GranuleClassifier(TableClassifier):
             for index in np.flatnonzero(np.bincount(chosen)).tolist():
                 rows = np.flatnonzero(chosen == index)
                 answers[rows] = ask(
-                    answering(self.ensembles_, index), some(batch, rows), gaps.take(rows), hard, n_threads
+                    answering(self.ensembles_, index),
+                    batch.take_ascending(rows),
+                    gaps.take(rows),
+                    hard,
+                    n_threads,
                 )
             if not members_only:
                 answers[gaps.hold_all(self.columns_in_use_)] = self.empty_row_proba_

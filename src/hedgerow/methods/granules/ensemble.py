@@ -12,7 +12,6 @@ from hedgerow.engine.storage import forest_from_state, forest_to_state
 from hedgerow.methods.granules.encoding import columns_from_state
 from hedgerow.methods.granules.gaps import Gaps
 from hedgerow.methods.granules.learners import Learner, learner_from_state, learner_proba, learner_to_state
-from hedgerow.methods.granules.statistics import some
 from hedgerow.runtime.state import State, require
 from hedgerow.table.values import Values
 
@@ -92,7 +91,10 @@ class Ensemble:
             rows = np.flatnonzero(gaps.lie_within(gaps.bits_of(member.missing)))
             if len(rows):
                 votes.add(
-                    rows, learner_proba(member.learner, some(values, rows), n_threads), member.weight, hard
+                    rows,
+                    learner_proba(member.learner, values.take_ascending(rows), n_threads),
+                    member.weight,
+                    hard,
                 )
         return votes
 
@@ -106,7 +108,7 @@ class Ensemble:
         fallback = np.zeros_like(votes.sums)
         rows = np.flatnonzero((votes.weights == 0) | (self.fallback_weight > 0))
         if len(rows):
-            fallback[rows] = predict_proba(self.fallback, some(values, rows), n_threads)
+            fallback[rows] = predict_proba(self.fallback, values.take_ascending(rows), n_threads)
         return votes.blended(fallback, self.fallback_weight)
 
     def to_state(self) -> State:

@@ -16,7 +16,7 @@ from hedgerow.methods.granules.statistics import Moments, RowCounts, row_blocks
 from hedgerow.runtime.threads import spans
 from hedgerow.table.inputs import ALL_ROWS, Table, as_table
 from hedgerow.table.kinds import Column, Kind, as_text, kind_of_type, level_codes, ordered_values
-from hedgerow.table.names import find_names, suggestion
+from hedgerow.table.names import positions_of
 from hedgerow.table.values import Values
 
 RISK = 1e-6
@@ -130,28 +130,6 @@ def tolerance_entropy(
     reaches[continuous] = reaches_of(radius, deviations)
     tolerance = Tolerance(data.values, data.labels, whole_weights(data.weights), reaches)
     return tolerance.entropy(chosen, max_error, seed_of(random_state)).value
-
-
-def positions_of(columns: Any, names: list[str] | None, n_columns: int, holder: str) -> list[int]:
-    """The distinct positions of the columns that a user gave by name or by position."""
-    positions = []
-    for column in [columns] if isinstance(columns, str) or not np.iterable(columns) else columns:
-        if isinstance(column, str):
-            known = names or [f"x{position}" for position in range(n_columns)]
-            if (position := find_names([column], known)[0]) < 0:
-                raise HedgerowError(
-                    f"{holder} names {str(column)!r}, which is not a column. {suggestion(column, known)}"
-                )
-        elif (
-            isinstance(column, int | np.integer) and not isinstance(column, bool) and 0 <= column < n_columns
-        ):
-            position = int(column)
-        else:
-            raise HedgerowError(
-                f"{holder} holds {column!r}. Give a column's name, or its position from 0 to {n_columns - 1}."
-            )
-        positions.append(position)
-    return list(dict.fromkeys(positions))
 
 
 def _as_numbers(table: Table, positions: list[int]) -> tuple[np.ndarray, list[bool]]:

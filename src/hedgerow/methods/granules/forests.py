@@ -14,7 +14,6 @@ from hedgerow.engine.prediction import out_of_bag_proba
 from hedgerow.engine.scores import GINI
 from hedgerow.engine.training import Growth, grow_forest
 from hedgerow.methods.base import TrainingSet
-from hedgerow.methods.granules.statistics import some
 from hedgerow.runtime.hashing import derive_key
 from hedgerow.table.binned import BinnedTable
 from hedgerow.table.values import Values
@@ -104,7 +103,7 @@ class Grove:
         # As a shard, these rows are drawn just as they were among the rest.
         bag = make_bag(self.labels[rows], self.n_classes, weights, self._n_draws, rows, self._totals)
         bag = bag._replace(is_shard=len(rows) < self._n_draws)
-        return out_of_bag_proba(forest, some(self.values, rows), bag, seed, self.n_threads)
+        return out_of_bag_proba(forest, self.values.take_ascending(rows), bag, seed, self.n_threads)
 
     def best_shape(self, seed: int) -> Shape:
         """The shape with the least out-of-bag Brier score."""

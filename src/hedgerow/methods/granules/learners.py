@@ -15,7 +15,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.granules.encoding import Encoding
 from hedgerow.methods.granules.statistics import row_blocks
 from hedgerow.methods.network import Network
-from hedgerow.methods.wide.blas import one_blas_thread
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.table.values import Values
 

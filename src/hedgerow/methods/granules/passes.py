@@ -15,7 +15,7 @@ from hedgerow.methods.granules.entropy import Entropy, Tolerance, reaches_of, wh
 from hedgerow.methods.granules.forests import Grove, Shape
 from hedgerow.methods.granules.gaps import Gaps, columns_with_gaps
 from hedgerow.methods.granules.learners import Examples, Foreign, Learner, Networks
-from hedgerow.methods.granules.statistics import Moments, RowCounts, some
+from hedgerow.methods.granules.statistics import Moments, RowCounts
 from hedgerow.runtime.threads import map_in_threads
 from hedgerow.table.kinds import Kind
 from hedgerow.table.names import listed
@@ -148,7 +148,7 @@ class Passes:
         complete = self._counts & ~self._gaps.bits.any(axis=1)
         rows = np.flatnonzero(complete if complete_rows_only and complete.any() else self._counts)
         weights = None if self.weights is None else whole_weights(self.weights[rows])
-        tolerance = Tolerance(some(self.data.values, rows), self.data.labels[rows], weights, reaches)
+        tolerance = Tolerance(self.data.values.take_ascending(rows), self.data.labels[rows], weights, reaches)
         return map_in_threads(
             lambda columns: tolerance.entropy(columns, ENTROPY_ERROR, seed),
             column_sets,
@@ -178,7 +178,7 @@ class Passes:
     def _train_on_inputs(
         self, missing: np.ndarray, encoding: Encoding, rows: np.ndarray, rng: np.random.Generator
     ) -> tuple[Learner, np.ndarray]:
-        inputs, member = encoding.encode(some(self.data.values, rows)), self.learning.member
+        inputs, member = encoding.encode(self.data.values.take_ascending(rows)), self.learning.member
         weights = None if self.weights is None else self.weights[rows]
         examples = Examples(encoding, inputs, self.data.labels[rows], weights, self.n_classes)
         if member == "network":

@@ -16,11 +16,6 @@ def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
     return spans(n_rows, max(64, _CELLS_PER_BLOCK // (1 + n_columns)))
 
 
-def some(values: Values, rows: np.ndarray) -> Values:
-    """`values.take`, for ascending rows, without a copy if they are all of them."""
-    return values if len(rows) == values.n_rows else values.take(rows)
-
-
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows that differ in their bytes, in order of appearance, and each row's position among them."""
     if rows.size == 0:

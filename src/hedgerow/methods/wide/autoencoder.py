@@ -15,10 +15,10 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableEstimator, TrainingSet, seed_of
 from hedgerow.methods.forest import COUNT
 from hedgerow.methods.network import Layer, Network
-from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.methods.wide.encoder import Encoder, Inputs
 from hedgerow.methods.wide.relevance import measure_relevance
 from hedgerow.methods.wide.selection import best_first
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.progress import report
 from hedgerow.runtime.state import State
 from hedgerow.runtime.threads import iterate_in_threads, spans, thread_count

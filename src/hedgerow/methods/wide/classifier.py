@@ -17,9 +17,9 @@ from hedgerow.engine.storage import forest_from_state, forest_to_state
 from hedgerow.engine.training import grow_forest
 from hedgerow.methods.base import TableClassifier, TrainingSet, seed_of
 from hedgerow.methods.forest import CLASS_WEIGHT, COUNT
-from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.methods.wide.encoder import Encoder
 from hedgerow.methods.wide.planning import Settings, Stand, plan
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.state import State, require
 from hedgerow.runtime.threads import thread_count
 from hedgerow.table.inputs import MatrixTable

@@ -12,10 +12,10 @@ from sklearn.utils._set_output import _get_output_config
 
 from hedgerow.methods.base import TableEstimator, TrainingSet
 from hedgerow.methods.forest import COUNT
-from hedgerow.methods.wide.blas import one_blas_thread
 from hedgerow.methods.wide.redundancy import RowSample, pdd
 from hedgerow.methods.wide.relevance import measure_relevance
 from hedgerow.methods.wide.selection import Verdict, best_first, select_by_share, select_by_test
+from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.table.frames import is_instance
 from hedgerow.table.inputs import MatrixTable, SparseTable, Table, as_array, as_table
