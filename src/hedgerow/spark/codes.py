@@ -38,7 +38,7 @@ class Coded(NamedTuple):
     def take(self, rows: np.ndarray) -> "Coded":
         return Coded(
             self.by_feature.take(rows, axis=1),
-            self.rare[rows] if self.rare.shape[1] else _NO_RARE,
+            self.rare[rows] if self.rare.shape[1] else NO_RARE,
             self.levels.take(rows, axis=1),
             self.labels[rows],
             None if self.weights is None else self.weights[rows],
@@ -60,7 +60,7 @@ class Coded(NamedTuple):
         by_feature, rare, levels, labels, weights, numbers = zip(*pieces, strict=True)
         return cls(
             np.hstack(by_feature),
-            vstack(rare, "csr") if rare[0].shape[1] else _NO_RARE,
+            vstack(rare, "csr") if rare[0].shape[1] else NO_RARE,
             np.hstack(levels),
             np.concatenate(labels),
             joined(weights),
@@ -91,7 +91,7 @@ class Coded(NamedTuple):
         return np.concatenate([dense, rare, levels])
 
 
-_NO_RARE = csr_array((1, 0), dtype=np.uint8)
+NO_RARE = csr_array((1, 0), dtype=np.uint8)
 
 
 def merge_extremes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -115,7 +115,7 @@ class Coding:
         return Coding(self.bins.select(chosen), int(np.count_nonzero(chosen < self.n_dense)))
 
     def encode(self, schema: Schema, part: Part) -> Coded:
-        bins, values, rare = self.bins, schema.values(part.X), _NO_RARE
+        bins, values, rare = self.bins, schema.values(part.X), NO_RARE
         dense, listed, categories = np.split(bins.columns, [self.n_dense, bins.n_numeric])
         if values.sparse is not None:
             if len(listed):

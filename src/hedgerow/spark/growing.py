@@ -11,7 +11,6 @@ import numpy as np
 from pyspark import Broadcast, cloudpickle
 
 from hedgerow.engine.bagging import make_bag
-from hedgerow.engine.counts import rows_of
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.levelwise.forests import Subtree, Tops
 from hedgerow.engine.levelwise.requests import Count
@@ -23,6 +22,7 @@ from hedgerow.runtime.progress import report
 from hedgerow.runtime.threads import spans
 from hedgerow.spark.cluster import Cluster
 from hedgerow.spark.codes import Coded
+from hedgerow.spark.parcels import Packer, Parcel, unpacked
 from hedgerow.spark.spread import Draw, Layout, Spread, shard_of
 from hedgerow.table.limits import refuse_over
 
@@ -159,11 +159,12 @@ def _finished(
 
 
 def _cutter(layout: Broadcast, tops: Broadcast, draw: Draw, trees: slice, subtrees: slice) -> Callable:
-    def cut(coded: Coded) -> Iterator[tuple[int, Coded]]:
+    def cut(coded: Coded) -> Iterator[tuple[int, Parcel]]:
         shard, request = shard_of(coded, layout.value, draw), _narrowed(tops.value[0], trees, subtrees)
+        packer = Packer(coded, layout.value.coding)
         for subtree, entries in shard.entries(request):
-            rows = coded._replace(weights=None).take(rows_of(entries))
-            yield subtree, rows._replace(weights=(entries >> 32).astype(np.int32))
+            for parcel in packer.parcels(entries):
+                yield subtree, parcel
 
     return cut
 
@@ -178,10 +179,11 @@ def _narrowed(request: Count, trees: slice, subtrees: slice) -> Count:
 
 
 def _finisher(layout: Broadcast, growth: Broadcast, tops: Broadcast, n_classes: int, first: int) -> Callable:
-    def finish(cluster: int, pieces: list[Coded]) -> Tree:
+    def finish(cluster: int, parcels: list[Parcel]) -> Tree:
         subtree: Subtree = tops.value[1][first + cluster]
-        coded = Coded.join(sorted(pieces, key=lambda piece: piece.numbers[0]))
-        pieces.clear()
+        if not parcels:
+            raise InconsistentCounts
+        coded = unpacked(parcels, layout.value.coding)
         assert coded.weights is not None
         if coded.weights.sum() != subtree.weight:
             raise InconsistentCounts

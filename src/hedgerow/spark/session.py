@@ -1,9 +1,11 @@
 """Starting Spark, and turning its failures into plain messages."""
 
+import atexit
 import os
 import re
 import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +22,7 @@ _JAVA_ADVICE = "Install Java 17 or later, and put `java` on the PATH or set JAVA
 _OWN_SETTINGS = {"SPARK_DRIVER_MEMORY", "SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS"}
 _MASTER = re.compile(r"local(\[(\*|\d+)(, *\d+)?\])?|local-cluster\[.+\]|yarn|(spark|k8s)://.+")
 _MASTER_ADVICE = "Name one such as local[*], yarn or spark://HOST:7077."
+_LONGEST_SOCKET_FOLDER = 60
 _OURS = re.compile(r"^hedgerow\.[\w.]+(?:Error|Counts): (.+)$", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(hedgerow|numba|pyarrow|scipy|sklearn)")
 _NO_MEMORY = re.compile(r"MemoryError|Java heap space")
@@ -46,7 +49,7 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")  # local-cluster cannot tell it from pip's files
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        defaults |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+        defaults |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"} | _unix_sockets()
         if not _OWN_SETTINGS & os.environ.keys():  # Spark's default of 1 GB would be all that a fit has
             defaults["spark.driver.memory"] = f"{max(machine_bytes() >> 22, 1024)}m"
     builder = SparkSession.Builder().master(master).appName("hedgerow")
@@ -58,6 +61,20 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
         raise HedgerowError(
             f"Spark did not start on {master!r}: {_first_line(error)} {_MASTER_ADVICE}"
         ) from None
+
+
+def _unix_sockets() -> dict[str, str]:
+    """Over TCP, every Python task waits 40 ms for an acknowledgement.
+
+    Spark asks for no secret on a Unix socket, so they lie in a folder that only this user can enter.
+    """
+    if os.name != "posix":
+        return {}
+    folder = tempfile.mkdtemp(prefix="")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    if len(os.fsencode(folder)) > _LONGEST_SOCKET_FOLDER:
+        return {}
+    return {"spark.python.unix.domain.socket.enabled": "true", "spark.python.unix.domain.socket.dir": folder}
 
 
 @contextmanager
