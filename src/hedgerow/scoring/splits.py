@@ -11,7 +11,7 @@ from hedgerow.scoring.folds import deal
 from hedgerow.table.frames import arrow_column
 from hedgerow.table.inputs import Table, as_array
 from hedgerow.table.kinds import Kind, as_text, kind_of_type, ordered_values, to_numpy
-from hedgerow.table.names import find_names, suggestion
+from hedgerow.table.names import positions_of
 
 N_FOLDS = 5
 _TIME_CUTS = 0.55, 0.7, 0.85
@@ -64,20 +64,13 @@ def whole(folds: Iterable[Fold]) -> list[Fold]:
     return [fold for fold in folds if len(fold.train) and len(fold.test)]
 
 
-def column_named(table: Table, column: str | int, role: str) -> int:
-    """The position of the column that a user named, or numbered from 0, as the `role`."""
-    names = table.names or [f"x{position}" for position in range(min(table.n_columns, 1 << 16))]
-    position = find_names([column], names)[0] if isinstance(column, str) else int(column)
-    if not 0 <= position < table.n_columns:
-        raise HedgerowError(
-            f"There is no column {column!r} to take as the {role}. {suggestion(str(column), names)}"
-        )
-    return position
+def time_position(table: Table, column: str | int) -> int:
+    return positions_of(column, table.names, table.n_columns, "time")[0]
 
 
 def times_in(table: Table, column: str | int) -> np.ndarray:
     """A column of numbers or dates as floats, with NaN for gaps."""
-    cells = table.column(column_named(table, column, "time"))
+    cells = table.column(time_position(table, column))
     if kind_of_type(cells.type) in (Kind.CATEGORY, Kind.EMPTY):
         raise HedgerowError(
             f"Column {column!r} holds no numbers or dates, so it cannot put the rows in order of time. "

@@ -11,10 +11,10 @@ from hedgerow.methods.auto.course import Course, course_of, held_out_course, ran
 from hedgerow.methods.base import TrainingSet
 from hedgerow.scoring.splits import (
     Fold,
-    column_named,
     dealt_folds,
     forward_folds,
     group_numbers,
+    time_position,
     times_in,
     whole,
 )
@@ -58,7 +58,7 @@ class Use:
             if cv is not None:
                 raise HedgerowError("Give time or cv, not both: each says which rows to score on.")
             folds = forward_folds(times_in(table, time)[kept], numbers)
-            return cls("later rows", folds, numbers, time_column=column_named(table, time, "time"))
+            return cls("later rows", folds, numbers, time_column=time_position(table, time))
         if cv is not None:
             return cls("rows that cv held out", _folds_of(cv, table, data, groups), numbers)
         return cls() if numbers is None else cls("rows of unseen groups", groups=numbers)
