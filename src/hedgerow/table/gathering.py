@@ -17,7 +17,7 @@ from hedgerow.table.names import find_names
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.schema import FEW_LEVELS, MIN_LEVEL_ROWS
 from hedgerow.table.spool import Spool
-from hedgerow.table.text.forms import parse, without_marked
+from hedgerow.table.text.forms import parse, parse_together, without_marked
 from hedgerow.table.text.parsed import CATEGORY, Form, Parsed
 from hedgerow.table.text.remarks import not_readable
 from hedgerow.table.text.spelling import Evidence
@@ -26,6 +26,7 @@ from hedgerow.table.walking import Batch, Opened, Work, no_rows, walk
 _STRAY_SHARE = 0.02
 _FEW_WORDS = 3
 _MOSTLY = 0.9
+_ROWS_PER_COLUMN_WHEN_TALL = 16
 TYPED = Form(Kind.IDENTIFIER)  # not parsed: the file states the type
 
 
@@ -81,9 +82,13 @@ class Gathering:
 
     def _parse(self, columns: list[Column], positions: list[int], cells: list[pa.Array]) -> list[Parsed]:
         marks, pieces = self.options.missing, []
-        for column in columns:
-            array = cells[positions[column.position]]
-            if column.form != TYPED:
+        arrays = [cells[positions[column.position]] for column in columns]
+        is_wide = len(arrays) > len(arrays[0]) // _ROWS_PER_COLUMN_WHEN_TALL
+        plain = parse_together(arrays, marks) if is_wide else [None] * len(arrays)
+        for column, array, parsed in zip(columns, arrays, plain, strict=True):
+            if parsed and column.form is None:
+                pieces.append(parsed)
+            elif column.form != TYPED:
                 pieces.append(parse(array, column.name, column.form, marks))
             else:
                 array = array if pa.types.is_nested(array.type) else plain_column(array, column.name)

@@ -1,9 +1,12 @@
 import math
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from hedgerow import read_table
 from hedgerow.errors import HedgerowError
+from hedgerow.table.text.forms import parse, parse_together
 
 
 @pytest.mark.parametrize(
@@ -92,3 +95,26 @@ def test_points_among_tabs_are_decimal_unless_hundreds_stand_beside_them(column)
 def test_one_slip_of_a_comma_does_not_make_thousands(read):
     with pytest.raises(HedgerowError, match="--decimal"):
         read('a,b\n1.234,0.5\n"2,5",0.5\n')
+
+
+@pytest.mark.parametrize("marks", [(), ("-999",)])
+def test_columns_parsed_together_are_as_each_alone(marks):
+    rng = np.random.default_rng(0)
+    pools = [
+        ["1", "-20", "-999", "3e2", None],
+        ["0.5", "-1.25", "7", "-999.0", "inf", "nan", None],
+        ["1.234", "2.500", "3"],
+        ["12.0", "5.0"],
+        ["007", "12"],
+        ["9007199254740993", "1"],
+        [None],
+        ["1", "n/a"],
+    ]
+    n_quick = 0
+    for _ in range(300):
+        chosen = rng.choice(rng.integers(len(pools), size=2), 4)
+        columns = [pa.array(rng.choice(np.array(pools[pool], object), 3), pa.string()) for pool in chosen]
+        for cells, parsed in zip(columns, parse_together(columns, marks), strict=True):
+            n_quick += parsed is not None
+            assert parsed is None or parsed == parse(cells, "x", None, marks), cells
+    assert n_quick > 100

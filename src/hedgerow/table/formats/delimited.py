@@ -108,7 +108,7 @@ class Delimited(Part):
 
     def _regular(self, block: bytes) -> tuple[list[pa.Array], np.ndarray] | None:
         has_quotes = b'"' in block
-        if has_quotes and f'{self.separator} "'.encode() in block:
+        if has_quotes and _has_spaced_quote(block, self.separator):
             return None
         try:
             table = pyarrow.csv.read_csv(
@@ -165,6 +165,13 @@ class Delimited(Part):
             f"{self.file.label}, row {row:,} has {n_cells:,} cell{'s' * (n_cells != 1)}, but the table has "
             f"{width:,} columns. {advice}"
         )
+
+
+def _has_spaced_quote(block: bytes, separator: str) -> bool:
+    """Whether a quote opens after a space, which Arrow takes for text. Among quotes, `in` alone is slow."""
+    data = np.frombuffer(block, np.uint8)
+    is_possible = ((data[:-1] == ord(" ")) & (data[1:] == ord('"'))).any()
+    return bool(is_possible) and f'{separator} "'.encode() in block
 
 
 def _reader(lines: list[str], separator: str) -> Any:

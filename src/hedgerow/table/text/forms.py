@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hedgerow.runtime.threads import spans
 from hedgerow.table.frames import plain_column
 from hedgerow.table.kinds import Kind, as_text, kind_of_type
 from hedgerow.table.text import dates, numbers
@@ -26,6 +27,7 @@ from hedgerow.table.text.parsed import (
 
 MOST_STRAYS_KEPT = 8
 _SAMPLE_CELLS = 100
+_COLUMNS_TOGETHER = 64
 _TRUTHS = {"true": True, "false": False}
 # A model that was trained on booleans also takes these.
 _MORE_TRUTHS = dict.fromkeys(["yes", "y", "t", "1", "1.0"], True) | dict.fromkeys(
@@ -77,6 +79,18 @@ def parse(cells: pa.Array, name: str, form: Form | None, marks: Sequence[str]) -
     parsed = _parse_as(filled, form)
     _note_strays(parsed, filled)
     return _finished(parsed, form, marks)
+
+
+def parse_together(columns: list[pa.Array], marks: Sequence[str]) -> list[Parsed | None]:
+    """What `parse` gives without a form, for those of many short columns that are plainly numbers.
+
+    Column by column, the calls would cost more than the cells.
+    """
+    found: list[Parsed | None] = []
+    for group in (columns[some] for some in spans(len(columns), _COLUMNS_TOGETHER)):
+        is_worth_trying = all(cells.type == _STRING for cells in group) and _starts_plainly(group[0])
+        found += numbers.plain_columns(group) if is_worth_trying else [None] * len(group)
+    return [parsed and _finished(parsed, NUMBER, marks) for parsed in found]
 
 
 def _starts_plainly(text: pa.Array) -> bool:

@@ -70,6 +70,26 @@ def plain_numbers(text: pa.Array) -> Parsed | None:
     return Parsed({"": values}, _POINT_ONLY) if _proves_point(text) else None
 
 
+def plain_columns(texts: list[pa.Array]) -> list[Parsed | None]:
+    """`plain_numbers` for many short columns in one pass. None for each that needs a look of its own."""
+    joined, n_rows = pa.concat_arrays(texts), len(texts[0])
+    parsed = plain_numbers(joined)
+    if parsed is None or parsed.is_padded:
+        return [None] * len(texts)
+    values = parsed.values()
+    cells = to_numpy(values).reshape(len(texts), n_rows)
+    if parsed.styles == ANY_STYLE:  # whole numbers, with no point anywhere
+        is_alike = (cells == cells).any(axis=1)
+    else:
+        firsts = joined.take(np.arange(0, len(joined), n_rows)).to_pylist()
+        is_alike = (cells > np.floor(cells)).any(axis=1) & [_shows_point(first or "") for first in firsts]
+    # Each gets a copy, since a slice would carry the others' cells into a spool.
+    return [
+        Parsed({"": pa.concat_arrays([values.slice(start, n_rows)])}, parsed.styles) if is_own else None
+        for start, is_own in zip(range(0, len(joined), n_rows), is_alike.tolist(), strict=True)
+    ]
+
+
 def typed_numbers(numbers: pa.Array) -> Parsed:
     """Cells that a workbook or JSON already holds as numbers."""
     return Parsed({"": numbers if numbers.type == pa.int64() else _narrowed(_cast([numbers], _FLOAT))})
@@ -167,10 +187,14 @@ def _is_padded(text: pa.Array) -> bool:
     return bool((data[long] == ord("0")).any() and pc.match_substring_regex(text, r"^0\d\d+$").true_count)
 
 
+def _shows_point(cell: str) -> bool:
+    return "." in cell and not _may_be_thousands(cell)
+
+
 def _proves_point(text: pa.Array) -> bool:
     """Whether a cell has a point that cannot separate thousands, as that of 1.234 could."""
     for row in range(min(len(text), 16)):
-        if "." in (cell := text[row].as_py() or "") and not _may_be_thousands(cell):
+        if _shows_point(text[row].as_py() or ""):
             return True
     n_open = pc.match_substring_regex(text, _MAY_BE_THOUSANDS).true_count
     return pc.match_substring(text, ".").true_count > n_open
