@@ -29,6 +29,8 @@ from hedgerow.table.limits import refuse_over
 _STAGE = "Growing trees"
 _TREE_BYTES_PER_ROW = 24
 """At most two nodes and a tally."""
+_RESULT_BYTES_PER_TASK = 1 << 24
+"""Small results travel while other trees grow, and the JVMs need no huge buffer for them."""
 _TOPS_AT_ONCE = 32
 _REDUCERS_PER_SLOT = 32
 _TREES_PER_WAVE = 5
@@ -105,7 +107,9 @@ def whole_trees(
             n_slots = cluster.n_slots
             wave = trees[n_done:][: n_slots * max(1, cluster.memory.result_bytes // (n_slots * tree_bytes))]
             work = _TreeWork(whole, layout, shared, draw, wave, seed)
-            grown = cluster.run(_STAGE, np.ones(len(wave)), work, result_bytes=len(wave) * tree_bytes)
+            n_bytes = len(wave) * tree_bytes
+            n_tasks = n_slots * ceil(n_bytes / n_slots / _RESULT_BYTES_PER_TASK) if n_done else n_slots
+            grown = cluster.run(_STAGE, np.ones(len(wave)), work, None, n_tasks, n_bytes)
             tree_bytes = ceil(1.2 * max(sum(array.nbytes for array in tree) for tree in grown))
             n_done += len(wave)
             report(_STAGE, n_done, len(trees))
