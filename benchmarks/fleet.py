@@ -1,6 +1,6 @@
 """Training across sites and serving, with real processes on this machine.
 
-    python -m benchmarks.fleet [adult] [tree] [forest] [serving] [swap]
+    python -m benchmarks.fleet [adult] [floor] [tree] [forest] [serving] [swap]
 
 `serving` and `swap` need wrk, the load generator.
 """
@@ -13,6 +13,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,12 @@ from hedgerow.fleet.cloud.admin import Admin
 from hedgerow.fleet.local import LocalFleet
 from hedgerow.fleet.serving.app import serving as serving_from
 from hedgerow.fleet.serving.served import Served, Slot
+from hedgerow.fleet.training.coordinator import default_min_rows
 from hedgerow.table.reading import Source
 
+_UNEVEN = (0.5, 0.3, 0.2)
+_FIRST_DEAL = 100
+"""The cloud's preference among splits was tuned on deals with lower seeds."""
 _WRK_SCRIPT = """
 local requests, turn = {}, 0
 function init(arguments)
@@ -46,12 +51,18 @@ end
 """
 
 
+def write_tables(fleet: LocalFleet, tables: list[pa.Table]) -> list[Path]:
+    paths = [fleet.folder / f"{number}.parquet" for number in range(len(tables))]
+    for table, path in zip(tables, paths, strict=True):
+        pq.write_table(table, path)
+    return paths
+
+
 @contextmanager
 def fleet_of(tables: list[pa.Table], floor: int = 10) -> Iterator[tuple[LocalFleet, Admin]]:
     with tempfile.TemporaryDirectory() as folder, closing(LocalFleet(Path(folder))) as fleet:
         admin = fleet.start_cloud()
-        for number, table in enumerate(tables):
-            pq.write_table(table, path := fleet.folder / f"{number}.parquet")
+        for number, path in enumerate(write_tables(fleet, tables)):
             fleet.add_site(f"site-{number}", path, "--floor", floor)
         fleet.await_sites()
         yield fleet, admin
@@ -77,41 +88,79 @@ def generated(n_rows: int, seed: int = 0) -> pa.Table:
     return pa.table([*np.ascontiguousarray(X.T), y], [*(f"x{column}" for column in range(18)), "label"])
 
 
-def adult(options: argparse.Namespace) -> None:
-    train, test = read_adult(options.rows)
-    estimators = {"tree": hedgerow.RuleTreeClassifier(), "forest": hedgerow.ForestClassifier(random_state=0)}
-    pooled = {
-        method: kappa(estimator.fit(train.drop("income"), train["income"]), test, "income")
-        for method, estimator in estimators.items()
+@dataclass(frozen=True)
+class Layout:
+    """How rows are dealt to sites, and the sites' floor."""
+
+    shares: tuple[float, ...]
+    lone_class: tuple[str, float] | None = None
+    """A class, and the share of its rows that go to one more site, which has no others."""
+    floor: int = 10
+
+    def deal(self, table: pa.Table, target: str, seed: int) -> list[pa.Table]:
+        rng, n_sites = np.random.default_rng(seed), len(self.shares)
+        site = rng.choice(n_sites, len(table), p=self.shares)
+        if self.lone_class:
+            label, share = self.lone_class
+            site[(table[target].to_numpy() == label) & (rng.random(len(table)) < share)] = n_sites
+        return [table.filter(site == number) for number in range(site.max() + 1)]
+
+    def __str__(self) -> str:
+        shares = [f"{share:.0%}" for share in self.shares]
+        text = f"{len(shares)} alike" if len(set(shares)) == 1 else " / ".join(shares)
+        return f"{text}, and one with only `{self.lone_class[0]}`" if self.lone_class else text
+
+
+def against_pooled(
+    title: str, train: pa.Table, test: pa.Table, target: str, layouts: list[Layout], n_deals: int
+) -> None:
+    def pooled(estimator: Any) -> float:
+        return kappa(estimator.fit(train.drop(target), train[target]), test, target)
+
+    bars = {
+        "tree": pooled(hedgerow.RuleTreeClassifier()),
+        "forest": pooled(hedgerow.ForestClassifier(random_state=0)),
     }
-    first, second = np.random.default_rng(0).random((2, len(train)))
+    min_rows = default_min_rows(len(train))
+    alike = pooled(hedgerow.ForestClassifier(min_samples_split=min_rows, random_state=0))
 
-    def rows() -> Iterator[list[object]]:
-        for only, share, floor in (("<=50K", 0.13, 1), ("<=50K", 0.13, 10), (">50K", 0.3, 10)):
-            site = np.where((train["income"].to_numpy() == only) & (second < share), 2, first > 0.7)
-            tables = [train.filter(site == number) for number in range(3)]
-            with fleet_of(tables, floor) as (fleet, admin):
-                for method in estimators:
-                    job = admin.finished(admin.submit(target="income", method=method, holdout=0))
-                    found, report = kappa(trained(fleet, admin, job), test, "income"), job["report"]
-                    yield [
-                        *(" / ".join(f"{len(table):,}" for table in tables), f"`{only}`", floor, method),
-                        *(f"{pooled[method]:.3f}", f"{found:.3f}", f"{found - pooled[method]:+.3f}"),
-                        *(report["rounds"], megabytes(report["bytes_up"])),
-                    ]
+    def changes(layout: Layout) -> Iterator[str]:
+        found: dict[str, list[float]] = {method: [] for method in bars}
+        with fleet_of(layout.deal(train, target, _FIRST_DEAL), layout.floor) as (fleet, admin):
+            for seed in range(_FIRST_DEAL, _FIRST_DEAL + n_deals):
+                write_tables(fleet, layout.deal(train, target, seed))  # sites read them for each job
+                for method, bar in bars.items():
+                    job = admin.finished(admin.submit(target=target, method=method, holdout=0))
+                    found[method].append(kappa(trained(fleet, admin, job), test, target) - bar)
+        return (f"{np.mean(own):+.3f} ({min(own):+.3f})" for own in found.values())
 
-    header = (
-        "Sites' rows",
-        "Third's class",
-        "Floor",
-        "Model",
-        "Pooled",
-        "Across",
-        "Change",
-        "Rounds",
-        "Sent",
+    print_table(
+        f"{title}, {len(train):,} rows: Kappa less pooled training's, mean (worst) of {n_deals} deals",
+        ("Sites", "Floor", "Tree", "Forest"),
+        ([layout, layout.floor, *changes(layout)] for layout in layouts),
     )
-    print_table("Kappa on Adult's test rows", header, rows())
+    print(f"\nPooled: tree {bars['tree']:.3f}, forest {bars['forest']:.3f};", end=" ")
+    print(f"the forest with the sites' default of {min_rows} rows to a split, {alike:.3f}.")
+
+
+def adult(options: argparse.Namespace) -> None:
+    layouts = [
+        Layout((0.7, 0.3), ("<=50K", 0.13), floor=1),
+        Layout((0.7, 0.3), ("<=50K", 0.13)),
+        Layout((0.7, 0.3), (">50K", 0.3)),
+        Layout(_UNEVEN),
+    ]
+    against_pooled("Adult", *read_adult(options.rows), "income", layouts, options.deals)
+
+
+def floor(options: argparse.Namespace) -> None:
+    train, test = read_adult(options.rows)
+    against_pooled("Adult", train, test, "income", [Layout((0.1,) * 10)], options.deals)
+    against_pooled("Adult", train[:1000], test, "income", [Layout(_UNEVEN)], options.deals)
+    cover = pq.read_table(DATA / "large/covertype-sample.parquet")
+    cover = cover.take(np.random.default_rng(0).permutation(len(cover)))
+    layouts = [Layout(_UNEVEN, floor=1), Layout(_UNEVEN)]
+    against_pooled("Covertype", cover[:80_000][: options.rows], cover[80_000:], "Cover_Type", layouts, 1)
 
 
 def at_scale(method: str, estimator: Any, n_rows: int, budget: float) -> None:
@@ -226,6 +275,7 @@ def serving(options: argparse.Namespace) -> None:
         server.start()
         try:
             url, found = ours.recv()
+            under_load(url, test.drop(target), 1, 1)  # the first requests are slower
             return found, {n: under_load(url, test.drop(target), n, options.seconds) for n in (1, 16)}
         finally:
             server.kill()
@@ -275,10 +325,11 @@ def swap(options: argparse.Namespace) -> None:
     print_table(f"Swapping versions at a site for {2 * options.seconds} s, 16 connections", header, [row])
 
 
-SECTIONS = {section.__name__: section for section in (adult, tree, forest, serving, swap)}
+SECTIONS = {section.__name__: section for section in (adult, floor, tree, forest, serving, swap)}
 
 if __name__ == "__main__":
     parser = section_parser(__doc__, SECTIONS)
     parser.add_argument("--rows", type=int, default=1_000_000, help="the most rows of a table")
+    parser.add_argument("--deals", type=int, default=5, help="how often rows are dealt to sites")
     parser.add_argument("--seconds", type=int, default=4, help="of each load")
     run_sections(parser, SECTIONS, ["scikit-learn", "fastapi", "uvicorn"])

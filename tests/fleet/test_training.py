@@ -68,6 +68,17 @@ def test_adult_with_the_default_floor_is_nearly_as_good_as_pooled(wire, adult, m
     assert kappas[0] > kappas[1] - 0.015
 
 
+def test_the_tree_is_nearly_as_good_however_adult_is_dealt(wire, adult):
+    """A few rows of each site lie past some early cut. Were it taken, all would withhold what is below."""
+    _, train, test = adult
+    local = hedgerow.RuleTreeClassifier().fit(train.drop("income"), train["income"])
+    for seed in range(10, 14):
+        site = np.digitize(np.random.default_rng(seed).random(len(train)), [0.5, 0.8])
+        across = wire({str(n): train.filter(site == n) for n in range(3)}, suffix="parquet").train("income")
+        kappas = [cohen_kappa_score(test["income"].to_pylist(), x.predict(test)) for x in (across, local)]
+        assert kappas[0] > kappas[1] - 0.015
+
+
 def test_sites_agree_though_each_lacks_something(wire, readings):
     readings["a"] = readings["a"].filter(pc.equal(readings["a"]["status"], "sound"))
     readings["b"] = replaced(readings["b"], "hours", pa.nulls(600, pa.int64()))

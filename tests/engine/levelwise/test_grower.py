@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+from hedgerow.engine.levelwise.forests import Tops
 from hedgerow.engine.levelwise.requests import Count
 from hedgerow.engine.levelwise.rule_tree import RuleGrowth, grow_rule_tree
 from hedgerow.engine.levelwise.sapling import Counts, InconsistentCounts
 from hedgerow.engine.levelwise.shard import Pooled, Shard
+from hedgerow.engine.training import Growth
 from hedgerow.engine.tree import class_weights, fields_of
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TrainingSet
@@ -51,6 +53,23 @@ def test_one_node_of_2000_columns_is_asked_for_in_parts(recording, new_case):
     assert fields_of(tree.nodes).feature[0] == 1999
     assert len(source.requests) > 16
     assert max(4 * request.size for request in source.requests) <= 100_000
+
+
+@pytest.mark.parametrize("is_forest", [False, True])
+@pytest.mark.parametrize(("safe_side", "lean", "column"), [(0, 20, 0), (60, 20, 1), (60, 4, 0)])
+def test_a_split_that_shards_would_withhold_must_be_much_the_best(
+    new_case, is_forest, safe_side, lean, column
+):
+    """Column 0 sets 12 rows of one class apart. Column 1 halves the rows, and leans a little to a class."""
+    rows, case = np.arange(1000), new_case(0)
+    is_upper = np.where(rows < 500, rows >= 250 + lean, rows >= 750 - lean)
+    case.data = TrainingSet.of(np.column_stack([rows < 12, is_upper]), rows < 500, None, 1)
+    counts = case.counts(safe_side=safe_side)
+    if is_forest:
+        (tree,) = Tops(counts, Growth(2, lambda key: np.arange(2), max_depth=1), range(1), 0, 1).trees()
+    else:
+        (tree,) = grown(counts)
+    assert fields_of(tree.nodes).feature[0] == column
 
 
 def test_a_budget_below_one_table_is_refused(new_case):

@@ -42,6 +42,8 @@ class Batch(NamedTuple):
     is_partial: np.ndarray
     """For each node, whether a shard withheld rows that the parent's table holds."""
     is_scored: np.ndarray
+    min_sides: np.ndarray
+    """For each node, the least weight of a child, where that is more than its tree asks."""
     n_occupied: np.ndarray
     """For each slot, once read, the codes that hold rows, or INCONSISTENT."""
 

@@ -20,6 +20,11 @@ from hedgerow.runtime.lanes import WIDTH
 from hedgerow.runtime.progress import report
 from hedgerow.table.bins import starts_of
 
+RISKY_HALVINGS = 2
+"""How often the gain is halved of a split that has a child lighter than `Counts.safe_side`.
+
+Such a split may end a large node's growth to set a few rows apart, so it must be much the best to be chosen.
+"""
 _STEPS_PER_SLOT = 100
 
 
@@ -48,6 +53,10 @@ class Chooser(ABC):
     @abstractmethod
     def score(self, batch: Batch, first: int, end: int, candidates: np.ndarray) -> None:
         """Read the slots from `first` up to `end` with `read_slot`, and fill in their candidates."""
+
+    @abstractmethod
+    def prefer(self, safe: np.ndarray, candidates: np.ndarray) -> None:
+        """Apply `RISKY_HALVINGS` to `candidates`, and put in those of `safe` that are then better."""
 
     @abstractmethod
     def choose(self, batch: Batch, candidates: np.ndarray, choices: np.ndarray) -> None:
@@ -162,6 +171,7 @@ class _Grower:
             weights=tallies & LOWER_HALF,
             is_partial=np.zeros(len(nodes), np.bool_),
             is_scored=nodes["role"] != HELPER,
+            min_sides=np.zeros(len(nodes), np.int64),
             n_occupied=np.empty(len(picks), np.int64),
         )
         parent_slots = varying.take(picks, mode="clip") if len(varying) else picks
@@ -199,11 +209,18 @@ class _Grower:
     def _choose(self, batch: Batch, parent_slots: np.ndarray, sibling_ends: np.ndarray) -> np.ndarray:
         slots = batch.slots
         candidates = np.empty(len(slots.features), self.chooser.candidate)
+        if safe_side := self.counts.safe_side:
+            cautious = batch._replace(min_sides=_safe_sides(batch.nodes["weight"], safe_side))
+            safe = np.empty_like(candidates)
 
         def score_some(first: int, end: int) -> None:
             if self.before is not None:
                 infer(batch, self.before, parent_slots, sibling_ends, first, end)
+            if safe_side:  # first, since scoring also notes the features that no node below will need
+                self.chooser.score(cautious, first, end, safe)
             self.chooser.score(batch, first, end, candidates)
+            if safe_side:
+                self.chooser.prefer(safe[first:end], candidates[first:end])
 
         steps = ((slots.starts[1:] - slots.starts[:-1]) // 2 + _STEPS_PER_SLOT) * batch.is_scored[
             slots.owners
@@ -214,6 +231,11 @@ class _Grower:
         choices = np.empty(len(batch.nodes), CHOICE)
         self.chooser.choose(batch, candidates, choices)
         return choices
+
+
+def _safe_sides(weights: np.ndarray, safe_side: int) -> np.ndarray:
+    """A node too light for safe children is best cut near its middle. The lightest have nothing to lose."""
+    return np.where(weights >= safe_side, np.minimum(weights // 3, safe_side), 0)
 
 
 def _end_of_round(slots: Slots, first: int, stop: int, round_size: int) -> int:

@@ -9,7 +9,7 @@ from hedgerow.engine.draws import Draws, draw, draw_batch, n_weighted, put_back
 from hedgerow.engine.grow import Limits
 from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, totals_of, weigh, width_of
 from hedgerow.engine.levelwise.branching import LEAF, TRY_AGAIN
-from hedgerow.engine.levelwise.grower import Chooser, Lists
+from hedgerow.engine.levelwise.grower import RISKY_HALVINGS, Chooser, Lists
 from hedgerow.engine.levelwise.sapling import Sapling
 from hedgerow.engine.scores import BEST, NO_CUT, best_split, cut_of, gain_bits, gain_of
 from hedgerow.engine.training import Growth
@@ -20,6 +20,8 @@ from hedgerow.table.bins import starts_of
 _MORE_FEATURES = 4
 """A node for which the features asked for were not enough asks again, for this many times as many."""
 _UNKNOWN = -1
+_DOUBLING = 1 << 23
+"""What twice the gain adds to a merit, which holds the bits of a float32."""
 
 
 class Pools(NamedTuple):
@@ -95,6 +97,11 @@ class RandomSplits(Chooser):
     def score(self, batch: Batch, first: int, end: int, candidates: np.ndarray) -> None:
         _score(batch, first, end, self._scoring, new_sums(self._n_classes), candidates)
 
+    def prefer(self, safe: np.ndarray, candidates: np.ndarray) -> None:
+        merits, loss = candidates["merit"], RISKY_HALVINGS * _DOUBLING
+        merits[merits >= loss] -= loss
+        np.copyto(candidates, safe, where=safe["merit"] > merits)
+
     def choose(self, batch: Batch, candidates: np.ndarray, choices: np.ndarray) -> None:
         if (n_needed := self._n_spent + len(candidates) + BATCH * len(choices)) > len(self._spent.links):
             self._spent = self._spent._replace(links=np.resize(self._spent.links, (2 * n_needed, 2)))
@@ -154,8 +161,9 @@ def _score(batch: Batch, first: int, end: int, scoring: _Scoring, sums: Sums, ca
         candidate.merit, trend = NO_CUT, scoring.trends[feature]
         n_classes = read_slot(batch, slot, sums)
         if n_classes:
-            node, width = batch.nodes[batch.slots.owners[slot]], width_of(batch.slots, slot)
-            weight, min_side = weigh(sums, n_classes), scoring.min_side[node.tree]
+            owner, width = batch.slots.owners[slot], width_of(batch.slots, slot)
+            node, weight = batch.nodes[owner], weigh(sums, n_classes)
+            min_side = max(scoring.min_side[node.tree], batch.min_sides[owner])
             totals = totals_of(sums, n_classes, weight, min_side, scoring.criterion)
             chance = fraction(mix(~node.key, feature)) if scoring.random_cuts else BEST
             candidate.merit, candidate.side = best_split(

@@ -12,7 +12,7 @@ import numpy as np
 from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, totals_of, weigh, width_of
 from hedgerow.engine.levelwise.boundaries import keep_boundaries
 from hedgerow.engine.levelwise.branching import LEAF, MULTIWAY, heaviest_code
-from hedgerow.engine.levelwise.grower import Chooser, Lists
+from hedgerow.engine.levelwise.grower import RISKY_HALVINGS, Chooser, Lists
 from hedgerow.engine.scores import GINI, NO_CUT, best_split, cut_of
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.table.bins import N_CODES, Bins
@@ -52,6 +52,7 @@ class RuleSplits(Chooser):
         [
             *((name, np.float64) for name in ("gain", "score")),
             *((name, np.int32) for name in ("cut", "side", "n_branches", "n_cuts")),
+            ("min_side", np.int64),
         ]
     )
     tries_all = True
@@ -75,6 +76,11 @@ class RuleSplits(Chooser):
         )
         _score(batch, first, end, self._rules, self._n_levels, scratch, candidates)
 
+    def prefer(self, safe: np.ndarray, candidates: np.ndarray) -> None:
+        for name in ("gain", "score"):
+            candidates[name] /= 2**RISKY_HALVINGS
+        np.copyto(candidates, safe, where=safe["gain"] > candidates["gain"])
+
     def choose(self, batch: Batch, candidates: np.ndarray, choices: np.ndarray) -> None:
         self.n_cuts_scored += _choose(batch, candidates, self._rules, choices)
 
@@ -92,6 +98,8 @@ def _score(
     for slot in range(first, end):
         candidate = candidates[slot]
         candidate.n_branches = candidate.n_cuts = 0
+        candidate.gain = candidate.score = -np.inf
+        candidate.min_side = max(rules.min_side, batch.min_sides[batch.slots.owners[slot]])
         n_classes = read_slot(batch, slot, scratch.sums)
         if n_classes == 0:
             continue
@@ -99,7 +107,7 @@ def _score(
         weight = weigh(scratch.sums, n_classes)
         if 0 < own_levels < N_CODES:
             candidate.cut = MULTIWAY
-            candidate.n_branches = _branch_by_level(scratch, n_classes, width, rules.min_side)
+            candidate.n_branches = _branch_by_level(scratch, n_classes, width, candidate.min_side)
         else:
             candidate.n_cuts = batch.n_occupied[slot] - 1
             _find_cut(scratch, n_classes, width, weight, rules, candidate)
@@ -154,7 +162,7 @@ def _find_cut(
     scratch: Scratch, n_classes: int, width: int, weight: int, rules: Rules, candidate: np.record
 ) -> None:
     """Note the best cut in `candidate`, and its two sides in `scratch.branches`."""
-    sums, min_side = scratch.sums, rules.min_side
+    sums, min_side = scratch.sums, candidate.min_side
     if rules.penalised:  # C4.5 asks a tenth of a mean class of each side
         tenth = weight / (10 * len(sums.weights))
         min_side = max(min_side, ceil(min(tenth, _MOST_ROWS_ASKED_OF_A_SIDE * rules.row_weight)))
@@ -222,15 +230,11 @@ def _choose(batch: Batch, candidates: np.ndarray, rules: Rules, choices: np.ndar
                 n_useful += 1
         min_gain = max(total_gain / max(n_useful, 1) - _NOISE, _NOISE)
         choice, best = choices[owner], 0.0
-        choice.slot, choice.min_side = LEAF, rules.min_side
+        choice.slot = LEAF
         for slot in own:
             offer = candidates[slot]
             if offer.n_branches > 1 and offer.gain >= min_gain and offer.score > best * (1 + _NOISE):
-                choice.slot, choice.cut, choice.side, choice.n_branches = (
-                    slot,
-                    offer.cut,
-                    offer.side,
-                    offer.n_branches,
-                )
+                choice.slot, choice.cut, choice.side = slot, offer.cut, offer.side
+                choice.n_branches, choice.min_side = offer.n_branches, offer.min_side
                 best = offer.score
     return n_cuts

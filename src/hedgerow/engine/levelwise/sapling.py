@@ -40,6 +40,8 @@ class Counts:
     bins: Bins
     n_classes: int
     round_bytes: int = ROUND_BYTES
+    safe_side: int = 0
+    """Shards may withhold a lighter child together with its sibling, which then cannot grow."""
 
     @property
     def round_size(self) -> int:

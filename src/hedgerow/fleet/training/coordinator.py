@@ -36,8 +36,14 @@ _TREES_AT_ONCE = 16
 """More would save rounds, but every request carries all their nodes."""
 _FOREST_NODES = 2000
 """By default, a forest's node is split only if it has one in this many rows: counts are the cost."""
+_SAFE_MARGIN = 2.5
+"""A safe child gives a typical site this many times the most rows that it withholds."""
 _MOST_DRAWS_OF_A_ROW = 8
 _MOST_REPLAYS = 5
+
+
+def default_min_rows(n_rows: int) -> int:
+    return max(2, n_rows // _FOREST_NODES)
 
 
 class RowsChanged(HedgerowError):
@@ -78,7 +84,7 @@ class Coordinator:
         self.bins = agree_on_bins(self.schema, self._ask({"step": "group", **agreed}), n_rows)
         agreed |= {"bins": self.bins.to_state(), "classes": label_texts(classes)}
         gaps = self._gaps(self._prepare({"step": "bin", "bootstrap": recipe.method == "forest", **agreed}))
-        counts = Counts(self, self.bins, len(classes))
+        counts = Counts(self, self.bins, len(classes), safe_side=self._safe_side(n_rows))
         model = self._tree(counts, n_rows) if recipe.method == "tree" else self._forest(counts, n_rows)
         model._adopt(self.schema, classes)
         model.training_gaps_ = gaps
@@ -111,6 +117,12 @@ class Coordinator:
             make_up_shortfall(request, total)
         return total
 
+    def _safe_side(self, n_rows: int) -> int:
+        """The rows of a child that few sites will withhold. Each site has a say in proportion to its rows."""
+        shares = np.array([account.survey.n_rows for account in self.accounts.values()]) / n_rows
+        most_withheld = np.array([account.floor - 1 for account in self.accounts.values()])
+        return round(_SAFE_MARGIN * (shares @ most_withheld) / (shares @ shares))
+
     def _tree(self, counts: Counts, n_rows: int) -> RuleTreeClassifier:
         self._tell_stage("growing")
         # A smaller branch would make every site that has rows in it withhold its siblings too, so rare
@@ -129,7 +141,7 @@ class Coordinator:
         recipe = self._recipe
         model = ForestClassifier(
             recipe.trees,
-            min_samples_split=recipe.min_rows or max(2, n_rows // _FOREST_NODES),
+            min_samples_split=recipe.min_rows or default_min_rows(n_rows),
             max_depth=recipe.max_depth,
             random_state=recipe.seed,
         )
