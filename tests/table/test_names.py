@@ -10,4 +10,4 @@ def test_an_exact_name_wins_and_a_loose_one_must_be_alone():
 def test_a_near_name_is_suggested_or_a_few_are_listed():
     assert suggestion("incme", ["age", "Income"]) == "Did you mean 'Income'?"
     assert suggestion("zzz", ["age", "Income"]) == "The columns are 'age', 'Income'."
-    assert listed(range(5), most=2) == "0, 1 and 3 more"
+    assert listed(range(10)) == "0, 1, 2, 3, 4, 5, 6, 7 and 2 more"
