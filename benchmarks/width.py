@@ -36,7 +36,7 @@ from sklearn.tree import DecisionTreeClassifier, export_text
 import hedgerow
 from benchmarks import measure, width_tables
 from benchmarks.measure import HEDGEROW, duration, print_table, run_command, timed
-from benchmarks.width_peer import with_ranks
+from benchmarks.width_peer import best_jobs, with_ranks
 from benchmarks.width_tables import SHAPES, Rows, train_and_test
 
 _WARM_UP_ROWS, _BUDGET = 500, 0.2
@@ -57,9 +57,9 @@ class Race(NamedTuple):
 Races = Callable[[int, argparse.Namespace], Iterator[Race]]
 
 
-def forests(n_trees: int, n_jobs: int = -1) -> tuple[Any, Any]:
-    kinds = hedgerow.ForestClassifier, RandomForestClassifier
-    return tuple(kind(n_trees, n_jobs=n_jobs, random_state=0) for kind in kinds)
+def forests(n_trees: int, n_rows: int, n_jobs: int = -1) -> tuple[Any, Any]:
+    ours = hedgerow.ForestClassifier(n_trees, n_jobs=n_jobs, random_state=0)
+    return ours, RandomForestClassifier(n_trees, n_jobs=best_jobs(n_rows, n_jobs), random_state=0)
 
 
 def fit_and_predict(
@@ -90,13 +90,13 @@ def fit_and_predict(
 def shapes(n_rows: int, options: argparse.Namespace) -> Iterator[Race]:
     for name in options.shapes:
         train, test = train_and_test(SHAPES[name], n_rows)
-        ours, peer = forests(options.trees, train.n_jobs)
+        ours, peer = forests(options.trees, n_rows, train.n_jobs)
         yield from fit_and_predict(name, ours, "scikit-learn's forest", peer, train, test)
 
 
 def methods(n_rows: int, options: argparse.Namespace) -> Iterator[Race]:
     def forest() -> Any:
-        return forests(options.trees)[1]
+        return forests(options.trees, n_rows)[1]
 
     settings = {"n_estimators": options.trees, "random_state": 0}
     plain = train_and_test(width_tables.plain, n_rows)
@@ -123,7 +123,7 @@ def stages(n_rows: int, options: argparse.Namespace) -> Iterator[Race]:
         "Selector",
         lambda: hedgerow.GainRatioSelector().fit_transform(X, y),
         "SelectKBest by mutual information",
-        lambda: SelectKBest(partial(mutual_info_classif, n_jobs=-1)).fit_transform(X, y),
+        lambda: SelectKBest(partial(mutual_info_classif, n_jobs=best_jobs(n_rows))).fit_transform(X, y),
     )
     network = MLPRegressor(hidden_layer_sizes=(64, 12), activation="logistic", early_stopping=True)
     yield Race(
@@ -147,7 +147,7 @@ def fitted(n_rows: int, options: argparse.Namespace) -> Iterator[Race]:
     import ydf
 
     (X, y, *_), (others, truth, *_) = train_and_test(width_tables.plain, n_rows)
-    (ours, peer), tree = forests(options.trees), hedgerow.RuleTreeClassifier().fit(X, y)
+    (ours, peer), tree = forests(options.trees, n_rows), hedgerow.RuleTreeClassifier().fit(X, y)
     ours.fit(X, y)
     if not options.no_peers:
         peer.fit(X, y)

@@ -16,6 +16,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 
+def best_jobs(n_rows: int, n_jobs: int = -1) -> int:
+    """On a small table, scikit-learn's thread pool costs more than it saves."""
+    return n_jobs if n_rows > 2_000 else 1
+
+
 def with_ranks(model: Any) -> Pipeline:
     """`model` behind an encoder for the generated tables' text column."""
     ranks = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
@@ -26,7 +31,8 @@ def with_ranks(model: Any) -> Pipeline:
 def fit(data: str, model_file: str, n_trees: str) -> None:
     """As `hedgerow fit` does, it scores a copy on unseen rows and saves a model of all rows."""
     X = pd.read_csv(data)
-    y, model = X.pop("label"), with_ranks(RandomForestClassifier(int(n_trees), n_jobs=-1, random_state=0))
+    y = X.pop("label")
+    model = with_ranks(RandomForestClassifier(int(n_trees), n_jobs=best_jobs(len(y)), random_state=0))
     scored = min(len(y), 250_000)
     X_train, X_test, y_train, y_test = train_test_split(X[:scored], y[:scored], test_size=0.2, random_state=0)
     print(model.fit(X_train, y_train).score(X_test, y_test))
