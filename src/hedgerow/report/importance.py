@@ -16,7 +16,7 @@ from hedgerow.report.mixture import Term, calibrated, edited, in_memory, terms_o
 from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.threads import iterate_in_threads, spans, thread_count
 from hedgerow.table.inputs import ALL_ROWS
-from hedgerow.table.labels import codes_among
+from hedgerow.table.labels import codes_of_rows
 from hedgerow.table.names import positions_of
 from hedgerow.table.schema import Schema
 from hedgerow.table.values import Values
@@ -89,10 +89,8 @@ def permutation_importance(
 
 
 def labelled(model: TableClassifier, X: Any, y: Any) -> tuple[Values, np.ndarray]:
-    values, truth = model.schema_.values(X), codes_among(model.classes_, y)
-    if len(truth) != values.n_rows:
-        raise HedgerowError(f"X has {values.n_rows:,} rows and y has {len(truth):,}. Pass a label a row.")
-    return values, truth
+    values = model.schema_.values(X)
+    return values, codes_of_rows(model.classes_, y, values.n_rows)
 
 
 def ranked(losses: dict[int, Losses], schema: Schema) -> list[Importance]:

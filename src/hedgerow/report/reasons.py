@@ -56,7 +56,7 @@ def shown_value(schema: Schema, column: int, value: float) -> str:
     found = threshold(schema, column, value)
     if isinstance(found, bool):
         return str(found).lower()
-    if schema.kinds[column] == Kind.INTEGER and value % 1 and np.isfinite(value):
+    if int(schema.kinds[column]) == Kind.INTEGER and value % 1 and np.isfinite(value):
         found = value + schema.origins.get(column, 0)
     if isinstance(found, float):
         # A float32 has digits in float64 that nobody wrote.
@@ -96,7 +96,7 @@ class Phrases:
 
     def _gap(self, row: int, column: int) -> str:
         position = column if self._positions is None else int(self._positions[column])
-        if self._schema.kinds[column] != Kind.CATEGORY or position < 0:
+        if int(self._schema.kinds[column]) != Kind.CATEGORY or position < 0:
             return "missing"
         if column not in self._typed:
             self._typed[column] = as_text(self._table.column(position))

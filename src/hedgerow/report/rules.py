@@ -15,7 +15,7 @@ from hedgerow.report import picture
 from hedgerow.report.outline import Branch, Outline
 from hedgerow.report.sql import case_expression
 from hedgerow.report.wording import Wording, plain
-from hedgerow.table.labels import codes_among
+from hedgerow.table.labels import codes_among, codes_of_rows
 
 _MOST_LINES_DRAWN = 48
 
@@ -65,12 +65,8 @@ class Rules:
     def measured_on_batches(self, batches: Iterable[tuple[Any, Any]]) -> Self:
         counts = np.zeros(self._counts.shape)
         for X, y in batches:
-            values, labels = self._schema.values(X), codes_among(self._classes, y)
-            if len(labels) != values.n_rows:
-                raise HedgerowError(
-                    f"X has {values.n_rows:,} rows and y has {len(labels):,}. Pass a label a row."
-                )
-            counts += self._outline.tally(values, labels)
+            values = self._schema.values(X)
+            counts += self._outline.tally(values, codes_of_rows(self._classes, y, values.n_rows))
         if not counts.any():
             raise HedgerowError("There is no row with a label to measure the rules on.")
         measured = copy.copy(self)

@@ -60,7 +60,7 @@ class Wording:
         above, up_to = self._outline.bounds(*test)
         if above is None and up_to is None:
             return f"{name} is not missing"
-        if self._schema.kinds[column] == Kind.BOOLEAN:
+        if int(self._schema.kinds[column]) == Kind.BOOLEAN:
             return f"{name} is {'true' if up_to is None else 'false'}"
         low, high = (
             None if edge is None else _shown(threshold(self._schema, column, edge)) for edge in (above, up_to)

@@ -60,6 +60,14 @@ def codes_among(classes: np.ndarray, y: Any, holder: str = "y") -> np.ndarray:
     return np.array([known[label] for label in found.tolist()], np.int32)[codes]
 
 
+def codes_of_rows(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
+    """`codes_among`, for labels that go with a table `X` of `n_rows`."""
+    codes = codes_among(classes, y)
+    if len(codes) != n_rows:
+        raise HedgerowError(f"X has {n_rows:,} rows and y has {len(codes):,}. Pass a label a row.")
+    return codes
+
+
 def unseen_labels(holder: str, unseen: list[Any], classes: np.ndarray) -> HedgerowError:
     return HedgerowError(
         f"{holder} has labels that training never saw: {listed(unseen)}. The model knows "

@@ -153,7 +153,7 @@ class Schema:
         A threshold is rounded down to one that the column can hold (times, to the microsecond), so that
         `x <= value` and `x <= user_value(column, value)` choose the same rows.
         """
-        kind = self.kinds[column]
+        kind = int(self.kinds[column])  # NumPy takes microseconds to compare its own with a Kind
         if not math.isfinite(value):
             return None if math.isnan(value) else float(value)
         if kind == Kind.CATEGORY:
