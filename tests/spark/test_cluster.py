@@ -1,3 +1,7 @@
+import signal
+import threading
+import time
+
 import numpy as np
 import pytest
 from pyspark import TaskContext
@@ -38,6 +42,29 @@ def test_a_failure_is_plain_and_releases_everything(spark):
     assert spark.sparkContext._jsc.getPersistentRDDs().isEmpty()
 
 
+def test_ctrl_c_cancels_the_job_and_leaves_the_session_usable(spark, caplog):
+    context, handler = spark.sparkContext, signal.getsignal(signal.SIGINT)
+
+    def wait_until(has_job):
+        deadline = time.monotonic() + 60
+        while bool(context.statusTracker().getActiveJobsIds()) != has_job:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    def press():
+        wait_until(True)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    wait_until(False)
+    threading.Thread(target=press).start()
+    with pytest.raises(KeyboardInterrupt), Cluster(spark):
+        spark.range(10**13, numPartitions=1).where("hash(id) = id + 0.5").collect()
+    wait_until(False)
+    assert spark.range(3).count() == 3
+    assert signal.getsignal(signal.SIGINT) is handler
+    assert not caplog.records
+
+
 def test_memory_follows_the_setting(spark):
     try:
         spark.conf.set(SETTING, "1g")
@@ -50,7 +77,7 @@ def test_memory_follows_the_setting(spark):
 
 
 def test_no_java_or_no_such_master_is_said_plainly(monkeypatch, tmp_path):
-    monkeypatch.setattr("pyspark.sql.SparkSession.getActiveSession", lambda: None)
+    monkeypatch.setattr("hedgerow.spark.session._running_session", lambda: None)
     monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(HedgerowError, match="Install Java 17"):

@@ -14,6 +14,7 @@ from pyspark import RDD, Broadcast, StorageLevel, TaskContext
 from hedgerow.errors import HedgerowError
 from hedgerow.runtime.threads import spans
 from hedgerow.spark.balancing import cov, dsvla_plan, loads_of
+from hedgerow.spark.interrupts import interruptible
 from hedgerow.spark.memory import Memory
 from hedgerow.spark.session import plain_errors
 from hedgerow.spark.workers import settled
@@ -103,6 +104,7 @@ class Cluster:
 
     def __enter__(self) -> Self:
         self._held.enter_context(plain_errors())
+        self._held.enter_context(interruptible(self.context))
         return self
 
     def __exit__(self, *failure: Any) -> None:

@@ -4,6 +4,7 @@ import atexit
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 import warnings
@@ -25,6 +26,7 @@ _MASTER_ADVICE = "Name one such as local[*], yarn or spark://HOST:7077."
 _LONGEST_SOCKET_FOLDER = 60
 _OURS = re.compile(r"^hedgerow\.[\w.]+(?:Error|Counts): (.+)$", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(hedgerow|numba|pyarrow|scipy|sklearn)")
+_JAVA_FAULT = re.compile(r"Error|Exception|Invalid|Unrecognized")
 _NO_MEMORY = re.compile(r"MemoryError|Java heap space")
 
 
@@ -33,7 +35,7 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
 
     Under spark-submit, it is the session that the command describes.
     """
-    if running := SparkSession.getActiveSession():
+    if running := _running_session():
         return running
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         return SparkSession.Builder().config(map=dict(settings or {})).getOrCreate()
@@ -61,6 +63,14 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
         raise HedgerowError(
             f"Spark did not start on {master!r}: {_first_line(error)} {_MASTER_ADVICE}"
         ) from None
+
+
+def _running_session() -> SparkSession | None:
+    """`getActiveSession` would miss that of another thread, and any after Ctrl-C."""
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        return None
 
 
 def _unix_sockets() -> dict[str, str]:
@@ -102,14 +112,18 @@ def plain_errors() -> Iterator[None]:
 @contextmanager
 def own_session(master: str) -> Iterator[SparkSession]:
     """A silent session for one command, which also stops it. Every failure becomes one line."""
-    was_running = SparkSession.getActiveSession() is not None
+    was_running = _running_session() is not None
     logging = Path(__file__).with_name("log4j2.properties").as_uri()
+    on_interrupt = signal.getsignal(signal.SIGINT)
     with warnings.catch_warnings():
         # The commands make no pandas frame.
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-        spark = start_session(
-            master, {"spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={logging}"}
-        )
+        with _stderr_set_aside():
+            spark = start_session(
+                master, {"spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={logging}"}
+            )
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:
+            signal.signal(signal.SIGINT, on_interrupt)
         try:
             yield spark
         except (Py4JJavaError, PySparkException) as error:
@@ -117,6 +131,22 @@ def own_session(master: str) -> Iterator[SparkSession]:
         finally:
             if not was_running:
                 spark.stop()
+
+
+@contextmanager
+def _stderr_set_aside() -> Iterator[None]:
+    """A JVM that starts within never writes to the terminal. If it fails, its reason joins the error."""
+    with tempfile.TemporaryFile() as log, open(os.dup(2), "wb") as terminal:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except HedgerowError as error:
+            log.seek(0)
+            said = log.read().decode(errors="replace").splitlines()
+            causes = [line.strip() for line in said if _JAVA_FAULT.search(line)]
+            raise HedgerowError(f"{error} Java said: {causes[0]}" if causes else str(error)) from None
+        finally:
+            os.dup2(terminal.fileno(), 2)
 
 
 def _first_line(error: Exception) -> str:
