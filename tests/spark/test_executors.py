@@ -4,13 +4,17 @@ import sys
 from pathlib import Path
 
 SCRIPT = """
-import os, signal, sys
+import os, pickle, signal, sys
 from pathlib import Path
 
-import numpy as np, pyarrow as pa
+import numpy as np
 import hedgerow
-from hedgerow.spark import fit, start_session
+from hedgerow.spark import start_session
 from hedgerow.spark.cluster import Cluster
+from hedgerow.spark.fitting import fit_rows
+from hedgerow.spark.parts import Block
+from hedgerow.spark.rows import Rows
+from hedgerow.table.inputs import as_table
 
 run, killed = Cluster.run, Path(sys.argv[1])
 
@@ -39,13 +43,16 @@ spark = start_session(
 )
 try:
     X = np.random.default_rng(0).normal(size=(600, 3))
-    table, y = pa.table(list(X.T), ["a", "b", "c"]), X[:, 0] * X[:, 1] > 0
-    forest = hedgerow.ForestClassifier(8, random_state=0)
-    model = fit(forest, spark.createDataFrame(table.append_column("y", [y])), "y", regime="counts")
+    y, forest = X[:, 0] * X[:, 1] > 0, hedgerow.ForestClassifier(8, random_state=0)
+    # Blocks as a frame gives them: starting Spark SQL in four JVMs is slow.
+    blocks = [Block.of(as_table(X[rows]), y[rows], "y", None) for rows in np.split(np.arange(600), 2)]
+    packed = spark.sparkContext.parallelize([(pickle.dumps(block),) for block in blocks], 2)
+    with Cluster(spark, "counts") as cluster:
+        model = fit_rows(forest, Rows.of(cluster, packed))
 finally:
     spark.stop()
-assert np.array_equal(model.forest_.nodes, forest.fit(table, y).forest_.nodes)
-assert np.array_equal(model.predict_proba(table), forest.predict_proba(table))
+assert np.array_equal(model.forest_.nodes, forest.fit(X, y).forest_.nodes)
+assert np.array_equal(model.predict_proba(X), forest.predict_proba(X))
 """
 
 
@@ -56,7 +63,7 @@ def test_losing_an_executor_changes_nothing(tmp_path):
     (tmp_path / "job.py").write_text(SCRIPT)
     home = tmp_path / "spark"  # the workers write under Spark's home
     home.mkdir()
-    for part in ("bin", "jars", "python"):
+    for part in ("bin", "jars"):  # without its zips, which every worker would compile again
         (home / part).symlink_to(Path(pyspark.__file__).with_name(part))
     done = subprocess.run(
         [sys.executable, "job.py", tmp_path / "killed"],
