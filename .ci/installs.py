@@ -23,7 +23,8 @@ EXTRAS = {
     "fleet": "cloud demo",
     "spark": "fit loans.csv --target repaid -o spark.hedgerow --method forest --trees 4 --spark local[1]",
 }
-NOBODY = 65534
+OBEYING_PERMISSIONS = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+"""What a command of root's needs before it."""
 
 
 class Case(NamedTuple):
@@ -47,7 +48,6 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.clone, self.environment = folder, folder / "clone", folder / "environment"
         self.uv = shutil.which("uv") or sys.exit("Install uv first.")
-        folder.chmod(0o755)
         subprocess.run(["git", "clone", "-q", ROOT, self.clone], check=True)
         subprocess.run([self.uv, "build", "-q", "-o", folder, self.clone], check=True)
         (self.wheel,) = folder.glob("*.whl")
@@ -59,25 +59,25 @@ class Bench:
             extras = [f"--extra={extra}" for extra in case.extras]
             oldest = "--resolution=lowest-direct", "-r", self.clone / "pyproject.toml", *extras
             subprocess.run([*install, *oldest], check=True)
+            oldest_versions = [self.uv, "pip", "freeze", "-q", "-p", self.environment]
+            print(*subprocess.check_output(oldest_versions, text=True).split())
         url = self.wheel.as_uri() if case.source == "wheel" else f"git+{self.clone.as_uri()}"
         subprocess.run([*install, f"hedgerow[{','.join(case.extras)}] @ {url}"], check=True)
 
     def check(self, case: Case) -> None:
         work = Path(tempfile.mkdtemp(dir=self.folder))
-        work.chmod(0o777)
         shutil.copy(self.clone / "examples" / "loans.csv", work)
         variables = {name: os.environ[name] for name in ("PATH", "JAVA_HOME") if name in os.environ}
         variables |= {"HOME": str(work), "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
-        user = None
+        prefix = OBEYING_PERMISSIONS if os.geteuid() == 0 and case.is_read_only else []
         if case.is_read_only:  # with nowhere to keep compiled code, not even a home folder
             variables["HOME"] = str(self.environment)
-            user = NOBODY if os.geteuid() == 0 else None  # root ignores permissions
         else:
             variables["NUMBA_CACHE_DIR"] = str(self.folder / "kernels")
 
         def hedgerow(arguments: str, status: int = 0) -> str:
-            command = [self.environment / "bin" / "hedgerow", *arguments.split()]
-            run = subprocess.run(command, cwd=work, env=variables, user=user, capture_output=True, text=True)
+            command = [*prefix, self.environment / "bin" / "hedgerow", *arguments.split()]
+            run = subprocess.run(command, cwd=work, env=variables, capture_output=True, text=True)
             assert run.returncode == status, f"hedgerow {arguments} gave {run.returncode}:\n{run.stderr}"
             return run.stdout + run.stderr
 
@@ -86,6 +86,7 @@ class Bench:
         hedgerow("predict loans.hedgerow loans.csv -o answers.csv")
         n_given, n_answered = ((work / name).read_text().count("\n") for name in ("loans.csv", "answers.csv"))
         assert n_answered == n_given, f"{n_answered} lines of answers to {n_given}"
+        assert not any(self.environment.rglob("*.nbi")), "compiled code was written into the environment"
         for extra, arguments in EXTRAS.items():
             if extra in case.extras:
                 hedgerow(arguments)
