@@ -3,8 +3,8 @@
     python -m benchmarks.paper                          # real samples, and generated tables
     python -m benchmarks.paper stages --tables susy url --repeats 3
     python -m benchmarks.paper --tables susy-shape --full
-    python -m benchmarks.paper --file SUSY.csv.gz --target 1
-    python -m benchmarks.paper --file url_svmlight/Day*.svm --target label
+    python -m benchmarks.paper --file SUSY.csv.gz
+    python -m benchmarks.paper --file url_svmlight/Day*.svm
     python -m benchmarks.paper --file n-baiot/*.csv --label-by-name
 
 Models are fitted on two thirds of the rows and scored on the rest. A time includes every step of the fit.
@@ -12,6 +12,7 @@ Models are fitted on two thirds of the rows and scored on the rest. A time inclu
 
 import argparse
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -147,6 +148,7 @@ SECTIONS = {"trees": trees, "stages": stages}
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "Numerical issues")  # from scaling N-BaIoT's huge values for k-means
     parser = measure.section_parser(__doc__, SECTIONS)
     parser.add_argument("--tables", nargs="+", choices=[*SAMPLES, *SHAPES], default=[*SAMPLES, *SHAPES])
     parser.add_argument("--full", action="store_true", help="generate the paper's sizes, which takes hours")
