@@ -67,8 +67,8 @@ def files(options: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as folder:
             for title, name, write, peer in cases(options.megabytes * 10**6 // 9):
                 write(path := Path(folder, name))
-                ours, table = timed(partial(read_table, path))
-                theirs, frame = timed(partial(peer, path))
+                ours, table = timed(partial(read_table, path), 1.5)
+                theirs, frame = timed(partial(peer, path), 1.5)
                 assert table.shape == frame.shape
                 assert np.allclose(table[-1].to_numpy(), frame.iloc[:, -1], equal_nan=True)
                 size = megabytes(path.stat().st_size)
