@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -119,7 +120,7 @@ def _fit_on_workers(n_workers: int, n_rows: int, n_trees: int) -> tuple[float, f
 
 
 def workers(options: argparse.Namespace) -> None:
-    n_rows, n_trees = int(1_000_000 * options.scale), max(2, int(300 * options.scale))
+    n_rows, n_trees = int(1_000_000 * options.scale), max(2, int(900 * options.scale))
     found = [in_child(_fit_on_workers, n_workers, n_rows, n_trees) for n_workers in (1, 2)]
     print_table(
         f"{n_rows:,} x 18, {n_trees} trees of depth {DEPTH}, on executors of one core each",
@@ -216,19 +217,24 @@ def loads(options: argparse.Namespace) -> None:
 
 def plans(options: argparse.Namespace) -> None:
     """Without Spark: how far above the least possible makespan each kind of plan ends."""
+    kinds = {
+        "Squares of uniform draws": lambda rng, n_clusters: rng.random(n_clusters) ** 2,
+        "Zipf, exponent 0.5": lambda rng, n_clusters: (1 + rng.permutation(n_clusters)) ** -0.5,
+        "Log-normal": lambda rng, n_clusters: rng.lognormal(size=n_clusters),
+    }
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for n_reducers, n_clusters in ((2, 40), (5, 100), (100, 1000)):
+        for kind, (n_reducers, n_clusters) in product(kinds, ((2, 40), (5, 100), (100, 1000))):
             found = []
             for seed in range(10):
-                costs = np.random.default_rng(seed).random(n_clusters) ** 2
+                costs = kinds[kind](np.random.default_rng(seed), n_clusters)
                 made = _plans(costs, n_reducers).values()
                 least = max(costs.sum() / n_reducers, costs.max())
                 found.append([loads_of(plan, costs, n_reducers).max() / least for plan in made])
-            yield n_reducers, n_clusters, *(f"{mean:.3f}" for mean in np.mean(found, axis=0))
+            yield kind, n_reducers, n_clusters, *(f"{mean:.3f}" for mean in np.mean(found, axis=0))
 
-    title = "Simulated: makespan over its lower bound, on costs that are squares of uniform draws (10 runs)"
-    print_table(title, ["Reducers", "Clusters", "Hash", "DSVLA alone", "Greedy", "Ours"], rows())
+    header = ["Costs", "Reducers", "Clusters", "Hash", "DSVLA alone", "Greedy", "Ours"]
+    print_table("Simulated: makespan over its lower bound (10 runs)", header, rows())
 
 
 SECTIONS = {"mllib": against_mllib, "workers": workers, "memory": memory, "loads": loads, "plans": plans}
