@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-from hedgerow.cli.options import Data, Model, Seed, reads_tables
+from hedgerow.cli.options import Data, Model, Seed, labels_column, reads_tables
 from hedgerow.cli.summary import print_json
 from hedgerow.cli.terminal import counted, print_table, printable, progress_bar
-from hedgerow.errors import HedgerowError
 from hedgerow.store.atomic import check_destination
 
 if TYPE_CHECKING:
@@ -71,10 +70,7 @@ def explain(
     model, trained_target = read_classifier(model_file)
     with Source(data, reading) as source:
         if importance:
-            if (target := target or trained_target) is None:
-                raise HedgerowError(
-                    f"{model_file} does not record the labels' column. Name it with --target."
-                )
+            target = labels_column(target, trained_target, model_file)
             return _rank(model, source, target, top, seed, as_json)
         explainer, top = Explainer(model), top or _REASONS
         batches = (

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
+from hedgerow.errors import HedgerowError
+
 if TYPE_CHECKING:
     from hedgerow.table.options import ReadOptions
 
@@ -22,6 +24,13 @@ Target = Annotated[
 Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeatable.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+
+
+def labels_column(given: str | None, trained: str | None, model_file: Path) -> str:
+    """That of `--target`, or else that of training."""
+    if (target := given or trained) is None:
+        raise HedgerowError(f"{model_file} does not record the column of labels. Name it with --target.")
+    return target
 
 
 def _read_options(

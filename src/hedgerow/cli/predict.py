@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from hedgerow.cli import on_spark, summary
-from hedgerow.cli.options import AsJson, Data, Model, reads_tables
+from hedgerow.cli.options import AsJson, Data, Model, labels_column, reads_tables
 from hedgerow.cli.reporting import ReportFile, ReportPath
 from hedgerow.cli.terminal import counted, printable, progress_bar
-from hedgerow.errors import HedgerowError, HedgerowWarning
+from hedgerow.errors import HedgerowWarning
 from hedgerow.store.atomic import check_destination
 
 if TYPE_CHECKING:
@@ -101,9 +101,7 @@ def evaluate(
 
     with progress_bar("Scoring"):
         model, trained_target = read_classifier(model_file)
-        target = target or trained_target
-        if target is None:
-            raise HedgerowError(f"{model_file} does not record the column of labels. Name it with --target.")
+        target = labels_column(target, trained_target, model_file)
         with Source(data, reading) as source:
             page = ReportFile(report, model_file, [source], model.classes_) if report else None
             batches = source.labelled_batches(model.schema_, target, model.classes_, by)

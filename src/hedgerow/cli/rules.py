@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from hedgerow.cli.options import Model, reads_tables
+from hedgerow.cli.options import Model, labels_column, reads_tables
 from hedgerow.cli.terminal import printable
-from hedgerow.errors import HedgerowError
 from hedgerow.store.atomic import check_destination, replacing
 
 if TYPE_CHECKING:
@@ -55,8 +54,7 @@ def rules(
     if data:
         from hedgerow.table.reading import Source
 
-        if (target := target or trained_target) is None:
-            raise HedgerowError(f"{model_file} does not record the column of labels. Name it with --target.")
+        target = labels_column(target, trained_target, model_file)
         with Source(data, reading) as source:
             if output is not None:
                 check_destination(output, source.paths)
