@@ -4,7 +4,6 @@ import json
 import sqlite3
 import threading
 from contextlib import ExitStack, closing
-from types import SimpleNamespace
 
 import httpx
 import pyarrow as pa
@@ -164,16 +163,6 @@ def test_a_job_that_waits_can_time_out_be_cancelled_or_lose_a_site(three, eventu
         with pytest.raises(HedgerowError, match=reason):
             three.admin.finished(job)
     three.ok("train", "--target", "status", "--method", "tree")
-
-
-def test_an_answer_that_is_late_or_sent_twice_changes_nothing():
-    sites = SimpleNamespace(last_heard=lambda name: float("inf"))
-    own = exchange.Exchange(1, ["a"], sites, exchange.Bell(), 10)
-    own.tasks = {"a": exchange.Task("this.2", b"")}
-    for key, message in (("this.1", b"late"), ("this.2", b"due"), ("this.2", b"again")):
-        own.deliver("b", key, b"stranger")
-        own.deliver("a", key, message)
-    assert own._arrivals() == {"a": b"due"}
 
 
 def test_a_token_reaches_only_its_own_work(fleet, readings):

@@ -16,6 +16,7 @@ from hedgerow.runtime.state import State
 from hedgerow.table.names import listed
 
 _CHECK_SECONDS = 0.25
+_LONGEST_CHECK_SECONDS = 5
 
 
 class Bell:
@@ -111,10 +112,14 @@ class Exchange:
         }
 
     def _arrivals(self) -> dict[str, bytes]:
+        awake_since = last_check = time.time()
         with self._changed:
             while not self._changed.wait_for(lambda: self._answers or self._failure, _CHECK_SECONDS):
-                deadline = time.time() - SYNC_SECONDS - self._patience
-                heard = {name: max(self._sites.last_heard(name), self._began) for name in self.tasks}
+                now = time.time()
+                if now - last_check > _LONGEST_CHECK_SECONDS:  # the cloud was suspended, or its clock was set
+                    awake_since = now
+                last_check, deadline = now, now - SYNC_SECONDS - self._patience
+                heard = {name: max(self._sites.last_heard(name), awake_since) for name in self.tasks}
                 if silent := [name for name, when in heard.items() if when < deadline]:
                     raise HedgerowError(
                         f"Site {listed(silent)} has been silent for over {self._patience:g} s. Start it, or "
