@@ -75,6 +75,7 @@ def _scores(truth: Any, predicted: Any) -> tuple[str, str]:
 
 def against_mllib(options: argparse.Namespace) -> None:
     from pyspark.ml.classification import RandomForestClassifier
+    from pyspark.ml.functions import vector_to_array
 
     from hedgerow.spark import ForestClassifier
 
@@ -96,11 +97,12 @@ def against_mllib(options: argparse.Namespace) -> None:
                 times.append(seconds)
                 scored = model.transform(test).select("label", "prediction").toArrow()
                 yield name, duration(seconds), f"{times[0] / seconds:.1f}x", *_scores(*scored.columns)
-        local, (X, y) = (
-            hedgerow.ForestClassifier(N_TREES, max_depth=DEPTH, random_state=0),
-            noisy_rows(n_rows // 3, 1),
-        )
-        yield "Hedgerow without Spark", "", "", *_scores(y, local.fit(*noisy_rows(n_rows)).predict(X))
+            # In the frame's order of rows, which decides each tree's draw.
+            cells = train.select(vector_to_array("features"), "label").toArrow()
+        X = cells[0].combine_chunks().flatten().to_numpy().reshape(n_rows, -1)
+        local = hedgerow.ForestClassifier(N_TREES, max_depth=DEPTH, random_state=0).fit(X, cells[1])
+        X, y = noisy_rows(n_rows // 3, 1)
+        yield "Hedgerow without Spark", "", "", *_scores(y, local.predict(X))
 
     with session("local[2]", spark_driver_memory="8g") as spark:
         title = f"{n_rows:,} x 18, {N_TREES} trees of depth {DEPTH}, on local[2] after a small fit"
@@ -120,7 +122,7 @@ def _fit_on_workers(n_workers: int, n_rows: int, n_trees: int) -> tuple[float, f
 
 
 def workers(options: argparse.Namespace) -> None:
-    n_rows, n_trees = int(1_000_000 * options.scale), max(2, int(900 * options.scale))
+    n_rows, n_trees = int(1_000_000 * options.scale), max(2, int(600 * options.scale))
     found = [in_child(_fit_on_workers, n_workers, n_rows, n_trees) for n_workers in (1, 2)]
     print_table(
         f"{n_rows:,} x 18, {n_trees} trees of depth {DEPTH}, on executors of one core each",
@@ -158,7 +160,7 @@ def _fit_beyond_memory(n_rows: int, worker_memory: str) -> tuple[str, ...]:
     threading.Thread(target=_watch_workers, args=(peaks, stop), daemon=True).start()
     with session("local[2]", spark_driver_memory="1g", spark_hedgerow_workerMemory=worker_memory) as spark:
         frame = spark.range(n_rows, numPartitions=2 + n_rows // 250_000).mapInArrow(generate, schema)
-        seconds, model = timed(lambda: ForestClassifier(numTrees=N_TREES, minInstancesPerNode=200).fit(frame))
+        model = ForestClassifier(numTrees=N_TREES, minInstancesPerNode=200).fit(frame)
         stop.set()
     report, forest = model.summary, model.to_local().forest_
     sizes = (
@@ -168,13 +170,13 @@ def _fit_beyond_memory(n_rows: int, worker_memory: str) -> tuple[str, ...]:
         forest.nodes.nbytes + forest.tallies.nbytes,
         report.shuffled_bytes,
     )
-    return f"{n_rows:,}", report.regime, duration(seconds), *map(megabytes, sizes)
+    return f"{n_rows:,}", report.regime, *map(megabytes, sizes)
 
 
 def memory(options: argparse.Namespace) -> None:
     print_table(
         f"115 columns, {N_TREES} trees, {options.worker_memory} for each Python worker and 1g for the JVM",
-        ["Rows", "Regime", "Fit", "Binned", "Worker's peak", "Driver's peak", "Model", "Shuffled"],
+        ["Rows", "Regime", "Binned", "Worker's peak", "Driver's peak", "Model", "Shuffled"],
         (
             in_child(_fit_beyond_memory, int(n_rows * options.scale), options.worker_memory)
             for n_rows in (1_200_000, 12_000_000)

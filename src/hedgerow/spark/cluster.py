@@ -184,7 +184,9 @@ class Cluster:
             arrivals = packed.partitionBy(n_reducers, plan.tolist().__getitem__)
         done = arrivals.mapPartitionsWithIndex(lambda reducer, own: _reduce(work, plan == reducer, own))
         heaviest = loads_of(plan, costs, n_reducers).max() / (costs.sum() or 1)
-        outcomes = sorted(self.fetch(done, int(result_bytes * heaviest)), key=lambda outcome: outcome[0])
+        fits = result_bytes <= self.memory.result_bytes
+        found = done.collect() if fits else self.fetch(done, int(result_bytes * heaviest))
+        outcomes = sorted(found, key=lambda outcome: outcome[0])
         if pieces is not None:
             arrivals.cleanShuffleDependencies()
         _, partitions, seconds, sizes, results = zip(*outcomes, strict=True)

@@ -78,13 +78,17 @@ def _unix_sockets() -> dict[str, str]:
 
     Spark asks for no secret on a Unix socket, so they lie in a folder that only this user can enter.
     """
-    if os.name != "posix":
+    if os.name != "posix" or os.environ["PYSPARK_PYTHON"] != sys.executable:  # another may lack the daemon
         return {}
     folder = tempfile.mkdtemp(prefix="")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     if len(os.fsencode(folder)) > _LONGEST_SOCKET_FOLDER:
         return {}
-    return {"spark.python.unix.domain.socket.enabled": "true", "spark.python.unix.domain.socket.dir": folder}
+    return {
+        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.unix.domain.socket.dir": folder,
+        "spark.python.daemon.module": "hedgerow.spark.daemon",
+    }
 
 
 @contextmanager
