@@ -138,7 +138,7 @@ def _watch_workers(peaks: dict[int, int], stop: threading.Event) -> None:
     while not stop.wait(0.5):
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error, OSError, IndexError):
-                if "pyspark.daemon" in child.cmdline():
+                if "pyspark.worker" in child.cmdline():
                     peaks[child.pid] = peak_bytes(child.pid)
 
 
