@@ -60,11 +60,13 @@ def codes_among(classes: np.ndarray, y: Any, holder: str = "y") -> np.ndarray:
     return np.array([known[label] for label in found.tolist()], np.int32)[codes]
 
 
-def codes_of_rows(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
-    """`codes_among`, for labels that go with a table `X` of `n_rows`."""
-    codes = codes_among(classes, y)
+def codes_of_rows(classes: np.ndarray, y: Any, n_rows: int, suffix: str = "") -> np.ndarray:
+    """`codes_among`, for labels that go with a table of `n_rows`. Messages add `suffix` to X and y."""
+    codes = codes_among(classes, y, f"y{suffix}")
     if len(codes) != n_rows:
-        raise HedgerowError(f"X has {n_rows:,} rows and y has {len(codes):,}. Pass a label a row.")
+        raise HedgerowError(
+            f"X{suffix} has {n_rows:,} rows and y{suffix} has {len(codes):,}. Pass a label a row."
+        )
     return codes
 
 

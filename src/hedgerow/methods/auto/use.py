@@ -19,7 +19,7 @@ from hedgerow.scoring.splits import (
     whole,
 )
 from hedgerow.table.inputs import Table
-from hedgerow.table.labels import codes_among
+from hedgerow.table.labels import codes_of_rows
 from hedgerow.table.values import Values
 
 _MOST_FOLDS = 10
@@ -81,12 +81,8 @@ class Use:
 def _held_out(data: TrainingSet, X_val: Any, y_val: Any) -> tuple[Values, np.ndarray]:
     if X_val is None or y_val is None:
         raise HedgerowError("X_val and y_val go together. Pass both.")
-    values, labels = data.schema.values(X_val), codes_among(data.classes, y_val, "y_val")
-    if values.n_rows != len(labels):
-        raise HedgerowError(
-            f"X_val has {values.n_rows:,} rows and y_val has {len(labels):,}. Pass one label a row."
-        )
-    return values, labels
+    values = data.schema.values(X_val)
+    return values, codes_of_rows(data.classes, y_val, values.n_rows, "_val")
 
 
 def _folds_of(cv: Any, table: Table, data: TrainingSet, groups: Any) -> list[Fold]:
