@@ -15,7 +15,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.runtime.threads import spans
 from hedgerow.spark.balancing import cov, dsvla_plan, loads_of
 from hedgerow.spark.interrupts import interruptible
-from hedgerow.spark.memory import Memory
+from hedgerow.spark.memory import Memory, caches_in_heap
 from hedgerow.spark.session import plain_errors
 from hedgerow.spark.workers import settled
 
@@ -101,6 +101,7 @@ class Cluster:
                 raise HedgerowError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
         self.context, self.regime, self.balancing = spark.sparkContext, regime, balancing
         self.memory, self.report, self._held = Memory.of(spark), FitReport(), ExitStack()
+        self._storage = StorageLevel.MEMORY_AND_DISK if caches_in_heap(spark) else StorageLevel.DISK_ONLY
 
     def __enter__(self) -> Self:
         self._held.enter_context(plain_errors())
@@ -120,7 +121,7 @@ class Cluster:
     def keep(self, rdd: RDD) -> RDD:
         """Cache `rdd` until the fit ends."""
         self._held.callback(rdd.unpersist)
-        return rdd.persist(StorageLevel.MEMORY_AND_DISK)
+        return rdd.persist(self._storage)
 
     def share(self, value: Item) -> "Broadcast[Item]":
         """Broadcast `value` until the fit ends."""

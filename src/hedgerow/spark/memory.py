@@ -8,6 +8,7 @@ from typing import Any, Self
 from hedgerow.errors import HedgerowError
 
 SETTING = "spark.hedgerow.workerMemory"
+_LOCAL = re.compile(r"local(\[.*\])?")
 _MIB = 1 << 20
 _INTERPRETER_BYTES = 300 * _MIB
 """A worker that has loaded PySpark, Arrow, Numba and the kernels."""
@@ -43,6 +44,13 @@ class Memory:
         return max(1, int(self.room / (_COPIES * row_bytes + 1)))
 
 
+def caches_in_heap(spark: Any) -> bool:
+    """In a heap of up to 4 GB, Java gives each 1 MB chunk of Spark's cache 2 MB, and so runs out."""
+    context = spark.sparkContext
+    role = "driver" if _LOCAL.fullmatch(context.master) else "executor"
+    return _bytes(context.getConf().get(f"spark.{role}.memory", "1g")) > 4 << 30
+
+
 def machine_bytes() -> int:
     """This machine's memory; 8 GiB where the system does not tell."""
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30
@@ -53,7 +61,7 @@ def _worker_bytes(spark: Any) -> int:
         return _bytes(given)
     context = spark.sparkContext
     get = context.getConf().get
-    is_local = re.fullmatch(r"local(\[.*\])?", context.master)
+    is_local = _LOCAL.fullmatch(context.master)
     n_cores = context.defaultParallelism if is_local else int(get("spark.executor.cores", "0"))
     n_tasks = max(
         1,
