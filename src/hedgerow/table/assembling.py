@@ -7,20 +7,22 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import HedgerowError
+from hedgerow.runtime.threads import map_in_threads, thread_count
 from hedgerow.table.frames import plain_column
-from hedgerow.table.gathering import TYPED, Column, Gathering, evidence_of
+from hedgerow.table.gathering import Column, Gathering, evidence_of
 from hedgerow.table.inputs import SPELLING_KEY, ArrowTable, MatrixTable, Table
 from hedgerow.table.kinds import EXACT_INTEGERS, Kind, to_numpy
 from hedgerow.table.schema import FEW_LEVELS, MIN_LEVEL_ROWS
 from hedgerow.table.survey import is_named_like_id
 from hedgerow.table.text import levels
 from hedgerow.table.text.dates import narrowest_time
-from hedgerow.table.text.parsed import CATEGORY
+from hedgerow.table.text.parsed import CATEGORY, CLOCK, DATETIME
 from hedgerow.table.text.remarks import shortened
 from hedgerow.table.text.spelling import PLAIN, Spelling, Styles, to_note
 
 _FEWEST_COLUMNS_OF_A_MATRIX = 1000
 _MOST_SHARED_LEVELS = 1 << 16
+_FEWEST_ROWS_IN_THREADS = 1 << 16
 _FEWEST_ROWS_IN_PLACE = 2048
 """Batches of numbers this long are read where they lie. Shorter ones are joined, for fewer reads."""
 
@@ -34,15 +36,21 @@ class Assembly:
         }
 
     def arrow_table(self) -> pa.Table:
-        fields, arrays = [], []
-        for column in self._gathering.columns:
-            array = self.whole(column)
-            arrays.append(array.dictionary_decode() if column.form == CATEGORY else array)
-            note = to_note(self._spelling(column))
-            fields.append(
-                pa.field(column.name, arrays[-1].type, metadata={SPELLING_KEY: note} if note else None)
-            )
+        """For a spool that is in memory."""
+        columns = self._gathering.columns
+        if sum(len(batch.rows) for batch in self._gathering.batches) < _FEWEST_ROWS_IN_THREADS:
+            arrays = list(map(self._decoded, columns))
+        else:
+            arrays = map_in_threads(self._decoded, columns, thread_count(None))
+        fields = [
+            pa.field(column.name, array.type, metadata={SPELLING_KEY: note} if note else None)
+            for column, array, note in zip(columns, arrays, map(self._note, columns), strict=True)
+        ]
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+    def _decoded(self, column: Column) -> pa.Array:
+        array = self.whole(column)
+        return array.dictionary_decode() if column.form == CATEGORY else array
 
     def spooled_table(self, columns: Sequence[Column], kept_rows: pa.Array) -> Table:
         """A table that maps the spool, if that has gone to disk."""
@@ -62,7 +70,7 @@ class Assembly:
             stored.append(pieces)
         arrays, release = self._spool.mapped(stored)
         pa.default_memory_pool().release_unused()
-        notes = [to_note(self._spelling(column)) for column in columns]
+        notes = list(map(self._note, columns))
         names = [column.name for column in columns]
         if not release and not any(notes) and (matrix := _wide_matrix(arrays, names)) is not None:
             return MatrixTable(matrix, names)
@@ -92,7 +100,7 @@ class Assembly:
         if column.form == CATEGORY:
             return self._levels(column, arrays)
         joined = _concatenated(arrays, column.name)
-        return joined if column.form == TYPED else narrowest_time(joined)
+        return narrowest_time(joined) if column.form in (DATETIME, CLOCK) else joined
 
     def _levels(self, column: Column, pieces: list[pa.DictionaryArray]) -> pa.Array:
         joined = levels.join_levels(pieces, self._options.missing)
@@ -104,13 +112,14 @@ class Assembly:
         fewest = MIN_LEVEL_ROWS if len(counts) > FEW_LEVELS else 0
         if pairs := [(odd, usual) for odd, usual in spellings.items() if counts[usual] >= fewest]:
             more = f", and so on for {len(pairs) - 1:,} more" if len(pairs) > 1 else ""
-            self._gathering.remarks.append(
+            column.remarks.append(
                 f"In column {column.name!r}, {' counts as '.join(map(shortened, pairs[0]))}{more}. "
                 f"To take every cell as it is typed, pass --type {column.name}=category."
             )
         return joined
 
-    def _spelling(self, column: Column) -> Spelling:
+    def _note(self, column: Column) -> str:
+        """How the column was written."""
         first, form = self._gathering.files[0], column.form
         assert form is not None
         style, separator = "", PLAIN.separator
@@ -120,7 +129,7 @@ class Assembly:
             separator = first.part.separator
             style = "" if (style, separator) == (".", PLAIN.separator) else style  # goes without saying
         width = 0 if first.part.has_header else len(first.names)
-        return Spelling(style, separator, form.unit, tuple(self._options.missing), width)
+        return to_note(Spelling(style, separator, form.unit, tuple(self._options.missing), width))
 
 
 def _wide_matrix(arrays: list[pa.Array], names: list[str]) -> np.ndarray | None:

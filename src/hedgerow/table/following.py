@@ -1,5 +1,6 @@
 """Reading a later file as the training schema says, so that a row means the same alone as among others."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -73,7 +74,7 @@ class _Column:
         if self.levels:
             return self.levels.match(parsed.values())
         if parsed.strays and self.form == NUMBER:
-            unit, _ = numbers.find_unit([stray.text for stray in parsed.strays])
+            unit, _ = numbers.find_unit(Counter(stray.text for stray in parsed.strays))
             if numbers.is_currency(unit):
                 parsed = parse(cells, self.name, Form(Kind.NUMBER, unit), self.marks)
         if self.kind == Kind.TIME and parsed.n_filled:

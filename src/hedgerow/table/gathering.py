@@ -3,7 +3,6 @@
 Each batch is parsed as what it looks like. Only a column whose batches disagree is read a second time.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,11 +25,11 @@ from hedgerow.table.walking import Batch, Opened, Work, no_rows, walk
 _STRAY_SHARE = 0.02
 _FEW_WORDS = 3
 _MOSTLY = 0.9
-_ROWS_PER_COLUMN_WHEN_TALL = 16
+_MOST_ROWS_PARSED_TOGETHER = 1024
 TYPED = Form(Kind.IDENTIFIER)  # not parsed: the file states the type
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Column:
     name: str
     position: int
@@ -40,12 +39,12 @@ class Column:
     form: Form | None = None
     pieces: list[Parsed] = field(default_factory=list)
     evidence: Evidence | None = None
+    remarks: list[str] = field(default_factory=list)
 
 
 class Gathering:
     def __init__(self, files: Sequence[Opened], columns: list[Column], options: ReadOptions, spool: Spool):
         self.files, self.columns, self.options, self.spool = files, columns, options, spool
-        self.remarks: list[str] = []
         self.batches: list[Batch] = []
         for column in columns:
             is_typed = all(file.is_typed(column.position) for file in files)
@@ -55,13 +54,18 @@ class Gathering:
             self._read(unsettled)
             unsettled = [column for column in unsettled if not self._settle(column)]
 
+    @property
+    def remarks(self) -> list[str]:
+        return [remark for column in self.columns for remark in column.remarks]
+
     def _read(self, columns: list[Column]) -> None:
         is_first, self.batches = not self.batches, []
         for column in columns:
             column.pieces = []
         for batch in walk(self._work(columns), warn=is_first):
             for column, piece in zip(columns, batch.result, strict=True):
-                piece.readings = {style: self.spool.put(values) for style, values in piece.readings.items()}
+                for style, values in piece.readings.items():
+                    piece.readings[style] = self.spool.put(values)
                 column.pieces.append(piece)
             self.batches.append(batch._replace(result=None))
         if not self.batches:
@@ -83,8 +87,8 @@ class Gathering:
     def _parse(self, columns: list[Column], positions: list[int], cells: list[pa.Array]) -> list[Parsed]:
         marks, pieces = self.options.missing, []
         arrays = [cells[positions[column.position]] for column in columns]
-        is_wide = len(arrays) > len(arrays[0]) // _ROWS_PER_COLUMN_WHEN_TALL
-        plain = parse_together(arrays, marks) if is_wide else [None] * len(arrays)
+        are_short = len(arrays[0]) <= _MOST_ROWS_PARSED_TOGETHER
+        plain = parse_together(arrays, marks) if are_short else [None] * len(arrays)
         for column, array, parsed in zip(columns, arrays, plain, strict=True):
             if parsed and column.form is None:
                 pieces.append(parsed)
@@ -100,25 +104,22 @@ class Gathering:
         if column.form == TYPED:
             return True
         if column.form is None:
-            cells: Counter[Form] = Counter()
-            for piece in column.pieces:
-                # Words count once a batch, so that a long run of one does not outvote numbers.
-                cells[piece.form] += min(piece.n_filled, piece.n_levels or piece.n_filled)
-            column.form = max(cells, key=cells.__getitem__) if cells.total() else CATEGORY
+            column.form = _commonest_form(column.pieces)
             is_text = column.form == CATEGORY
             if any(piece.form != column.form for piece in column.pieces if piece.n_filled or is_text):
                 return False
         if column.form == CATEGORY:
             return True
-        if not column.told and self._is_better_as_levels(column):
+        is_odd = any(piece.n_strays or piece.is_padded or piece.is_too_long for piece in column.pieces)
+        if is_odd and not column.told and self._is_better_as_levels(column):
             column.form = CATEGORY
             return False
-        if n_strays := sum(piece.n_strays for piece in column.pieces):
+        if is_odd and (n_strays := sum(piece.n_strays for piece in column.pieces)):
             problem = self._first_stray(column, n_strays)
             if n_strays == sum(piece.n_filled for piece in column.pieces):
                 raise HedgerowError(f"{problem} No cell of the column is, so check --type.")
             advice = f"If they are levels, pass --type {column.name}=category."
-            self.remarks.append(f"{problem} Such cells count as missing. {advice}")
+            column.remarks.append(f"{problem} Such cells count as missing. {advice}")
         column.evidence = evidence_of(column, column.pieces)
         return True
 
@@ -132,12 +133,8 @@ class Gathering:
         pieces = column.pieces
         if any(piece.is_too_long for piece in pieces):
             return True
-        n_strays, is_padded = (
-            sum(piece.n_strays for piece in pieces),
-            any(piece.is_padded for piece in pieces),
-        )
-        if not n_strays and not is_padded:
-            return False
+        n_strays = sum(piece.n_strays for piece in pieces)
+        is_padded = any(piece.is_padded for piece in pieces)
         n_filled = sum(piece.n_filled for piece in pieces)
         n_words = len({stray.text for piece in pieces for stray in piece.strays})
         has_few_values = self._has_few_values(column)
@@ -150,7 +147,7 @@ class Gathering:
         if n_strays < (1 - _MOSTLY) * n_filled:
             problem = self._first_stray(column, n_strays)
             kind = "date" if column.form and column.form.kind == Kind.DATETIME else "number"
-            self.remarks.append(
+            column.remarks.append(
                 f"{problem} The column counts as a category. To count those cells as missing instead, "
                 f"pass --type {column.name}={kind}."
             )
@@ -164,6 +161,14 @@ class Gathering:
             if len(seen - {None}) > FEW_LEVELS:
                 return False
         return True
+
+
+def _commonest_form(pieces: list[Parsed]) -> Form:
+    cells: dict[Form, int] = {}
+    for piece in pieces:
+        # Words count once a batch, so that a long run of one does not outvote numbers.
+        cells[piece.form] = cells.get(piece.form, 0) + min(piece.n_filled, piece.n_levels or piece.n_filled)
+    return max(cells, key=cells.__getitem__) if any(cells.values()) else CATEGORY
 
 
 def evidence_of(column: Column, pieces: list[Parsed]) -> Evidence:

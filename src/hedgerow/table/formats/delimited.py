@@ -120,7 +120,10 @@ class Delimited(Part):
                 ),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
-                    default_column_type=pa.string(), null_values=[""], strings_can_be_null=True
+                    check_utf8=not block.isascii(),
+                    default_column_type=pa.string(),
+                    null_values=[""],
+                    strings_can_be_null=True,
                 ),
             )
         except pa.ArrowInvalid:
@@ -184,9 +187,12 @@ def _reader(lines: list[str], separator: str) -> Any:
 def _find_separator(lines: list[str]) -> str:
     """The separator that gives the most rows one width."""
     sample = [line for line in lines[:HEAD_ROWS] if not line.isspace()]
+    text = "".join(sample)
+    if not any(mark in text for mark in '\t;|"') and all("," in line for line in sample):
+        return ","
 
     def fit_of(separator: str) -> tuple[int, int]:
-        if not any(separator in line for line in sample):
+        if separator not in text:
             return 0, 0
         widths = Counter(map(len, _reader(sample, separator)))
         n_single = widths.pop(1, 0)

@@ -43,6 +43,7 @@ _EXTENSIONS = {
     **dict.fromkeys([".svm", ".svmlight", ".libsvm"], "svmlight"),
     ".npy": "npy",
 }
+_NOT_BLANK = re.compile(rb"[^ \t\r\n,;]")
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _SVMLIGHT_START = re.compile(rb"(\s*#.*\n)*\s*[-+.\d]+[ \t]+(qid:\d+ +)?\d+:[-+.\deE]+([ \t]+\d+:|\s*\n)")
 
@@ -97,12 +98,12 @@ class File:
             n_lines, pending = count_lines(pending[:skip]), pending[skip:]
             # Reading ahead keeps a final row and the blank lines below it in the last block.
             while more := read(size):
-                end = (find_end or end_of_lines)(pending) if more.strip(b" \t\r\n,;") else 0
+                end = (find_end or end_of_lines)(pending) if _NOT_BLANK.search(more) else 0
                 if end:
                     block = pending[:end]
+                    n_lines_before, n_lines = n_lines, n_lines + count_lines(block)
                     report("Reading", self._raw.tell(), os.fstat(self._raw.fileno()).st_size)
-                    yield block, n_lines, False
-                    n_lines += count_lines(block)
+                    yield block, n_lines_before, False
                 elif len(pending) > size + MAX_LINE_BYTES:
                     raise HedgerowError(
                         f"{self.label}, row {n_lines + 1:,} is longer than the limit of {MAX_LINE_BYTES:,} "

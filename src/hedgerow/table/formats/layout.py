@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,8 @@ from hedgerow.table.formats.files import File
 from hedgerow.table.formats.part import Cells, Expected, name_by_position
 from hedgerow.table.kinds import to_numpy
 from hedgerow.table.names import folded
-from hedgerow.table.text.forms import looks_like_value
-from hedgerow.table.text.marks import NUMBER_GAPS, SPACES
+from hedgerow.table.text.forms import are_mostly_values, looks_like_value
+from hedgerow.table.text.marks import NUMBER_GAPS, SPACES, bytes_of
 
 HEAD_ROWS = 200
 _MOST_ROWS_ABOVE = 50
@@ -50,7 +51,7 @@ class Layout:
 def find_layout(rows: list[Row], file: File, expected: Expected) -> Layout:
     """The layout of a file, from its first `rows`."""
     options = file.options
-    trimmed = ([cell.strip(SPACES) for cell in row] for row in rows)
+    trimmed = (list(map(str.strip, row, repeat(SPACES))) for row in rows)
     filled = {number: row for number, row in enumerate(trimmed) if any(row)}
     if not filled:
         raise file.empty()
@@ -82,8 +83,7 @@ class _Head:
         self.word_columns = [column for column in judged if column not in self.value_columns]
 
     def _holds_values(self, rows: list[Row], column: int) -> bool:
-        cells = [row[column] for row in rows if row[column] not in self.gaps]
-        return 2 * sum(map(looks_like_value, cells)) > len(cells)
+        return are_mostly_values([cell for row in rows if (cell := row[column]) not in self.gaps])
 
     def _values_and_words(self, row: Row) -> tuple[int, int]:
         """How many of the cells in columns of numbers or dates are such, and how many are not."""
@@ -111,21 +111,19 @@ class _Head:
     def find_header(self, expected: Expected, file: File) -> int | None:
         if (named := self._row_with(expected.names)) is not None:
             return named
-        spanning = [number for number in self.candidates if self._spans_table(self.rows[number])]
-        spanning = spanning or self.candidates[:1]
-        above_data = []
-        for number in spanning:
-            if self._is_data(self.rows[number]):
-                break
-            above_data.append(number)
+        spanning = (number for number in self.candidates if self._spans_table(self.rows[number]))
+        first = next(spanning, self.candidates[0])
+        above_data = list(
+            takewhile(lambda number: not self._is_data(self.rows[number]), chain([first], spanning))
+        )
         if file.options.header:
-            above_data = above_data or spanning[:1]
+            above_data = above_data or [first]
         elif expected.widths and not self.value_columns:
             return None
         if above_data:
             # Rows of group names or units have repeats and gaps, which a header has not.
             return max(above_data[:3], key=lambda number: len({*self.rows[number], ""}))
-        return self._header_of_numbers(spanning[0], file, expected)
+        return self._header_of_numbers(first, file, expected)
 
     def _row_with(self, names: tuple[str, ...]) -> int | None:
         """The row that has most of `names`, if it has half."""
@@ -267,12 +265,24 @@ def _ends_in_totals(columns: list[pa.Array], last: int) -> bool:
 
 
 def _rows_equal_to(columns: list[pa.Array], texts: Row) -> np.ndarray:
-    rows = np.flatnonzero(_equal(columns[0], texts[0]))
-    for column, text in zip(columns[1:], texts[1:], strict=True):
+    rows = _rows_that_may_be(columns[0], texts[0])
+    for column, text in zip(columns, texts, strict=True):
         if not rows.size:
             break
         rows = rows[_equal(column.take(rows), text)]
     return rows
+
+
+def _rows_that_may_be(column: pa.Array, text: str) -> np.ndarray:
+    """A cell's first byte rules most rows out, in a fraction of the time that trimming them takes."""
+    if not pa.types.is_string(column.type):
+        return np.arange(len(column))
+    data, starts = bytes_of(column)
+    may_start = np.zeros(256, bool)
+    may_start[[character.encode()[0] for character in SPACES + text[:1]]] = True
+    is_possible = may_start.take(data.take(starts[:-1], mode="clip")) if len(data) else False
+    is_empty = starts[1:] == starts[:-1]
+    return np.flatnonzero(is_possible | is_empty | (column.null_count > 0 and to_numpy(column.is_null())))
 
 
 def _equal(column: pa.Array, text: str) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Guessing what a batch of cells holds, and parsing it as that."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -28,6 +30,7 @@ from hedgerow.table.text.parsed import (
 MOST_STRAYS_KEPT = 8
 _SAMPLE_CELLS = 100
 _COLUMNS_TOGETHER = 64
+_PLAIN_NUMBERS = re.compile(r"-?[0-9]++(?:\.[0-9]++)?+(?:,-?[0-9]++(?:\.[0-9]++)?+)*+")
 _TRUTHS = {"true": True, "false": False}
 # A model that was trained on booleans also takes these.
 _MORE_TRUTHS = dict.fromkeys(["yes", "y", "t", "1", "1.0"], True) | dict.fromkeys(
@@ -41,7 +44,23 @@ def looks_like_value(cell: str) -> bool:
     is_number = numbers.looks_like_number(cell) and (
         " " in cell or not (cell[0].isdigit() and cell[-1].isalpha())
     )
-    return is_number or dates.looks_like_date(cell) or dates.looks_like_time(cell) or cell.lower() in _TRUTHS
+    return is_number or dates.looks_like_date(cell) or dates.looks_like_time(cell) or _is_truth(cell)
+
+
+def _is_truth(cell: str) -> bool:
+    return cell.lower() in _TRUTHS
+
+
+def are_mostly_values(cells: list[str]) -> bool:
+    majority = len(cells) // 2 + 1
+    # One search over a majority of the cells settles the usual column.
+    if _PLAIN_NUMBERS.fullmatch(joined := ",".join(cells[:majority])) and joined.count(",") < majority:
+        return True
+    return _count(looks_like_value, Counter(cells)) >= majority
+
+
+def _count(test: Callable[[str], bool], cells: Counter[str]) -> int:
+    return sum(map(cells.__getitem__, filter(test, cells)))
 
 
 def text_of(cells: pa.Array, name: str) -> pa.Array:
@@ -86,11 +105,12 @@ def parse_together(columns: list[pa.Array], marks: Sequence[str]) -> list[Parsed
 
     Column by column, the calls would cost more than the cells.
     """
-    found: list[Parsed | None] = []
-    for group in (columns[some] for some in spans(len(columns), _COLUMNS_TOGETHER)):
-        is_worth_trying = all(cells.type == _STRING for cells in group) and _starts_plainly(group[0])
-        found += numbers.plain_columns(group) if is_worth_trying else [None] * len(group)
-    return [parsed and _finished(parsed, NUMBER, marks) for parsed in found]
+    found: list[Parsed | None] = [None] * len(columns)
+    hopeful = [at for at, cells in enumerate(columns) if cells.type == _STRING and _starts_plainly(cells)]
+    for group in (hopeful[some] for some in spans(len(hopeful), _COLUMNS_TOGETHER)):
+        for at, parsed in zip(group, numbers.plain_columns([columns[at] for at in group]), strict=True):
+            found[at] = parsed and _finished(parsed, NUMBER, marks)
+    return found
 
 
 def _starts_plainly(text: pa.Array) -> bool:
@@ -110,29 +130,28 @@ def _levels(text: pa.Array) -> Parsed:
 
 def _guess(text: pa.Array, marks: Sequence[str]) -> Form:
     if len(text) > _SAMPLE_CELLS:
-        text = text.take(np.linspace(0, len(text) - 1, _SAMPLE_CELLS).astype(np.int64))
-    trimmed = (cell.strip(SPACES) for cell in text.to_pylist() if cell)
-    cells = [cell for cell in trimmed if cell not in NUMBER_GAPS and cell not in marks]
+        text = text.take(np.arange(_SAMPLE_CELLS) * (len(text) - 1) // (_SAMPLE_CELLS - 1))
+    trimmed = [cell.strip(SPACES) for cell in text.to_pylist() if cell]
+    cells = Counter([cell for cell in trimmed if cell not in NUMBER_GAPS and cell not in marks])
     if not cells:
         return EMPTY
     form, n_like = _commonest_form(cells)
-    if 2 * n_like > len(cells):
+    if 2 * n_like > cells.total():
         return form
     # One word may fill most rows of a column that is otherwise numbers.
-    distinct = list(dict.fromkeys(cells))
-    form, n_like = _commonest_form(distinct) if n_like else (form, 0)
-    return form if n_like > 0.75 * len(distinct) else CATEGORY
+    form, n_like = _commonest_form(Counter(list(cells))) if n_like else (form, 0)
+    return form if n_like > 0.75 * len(cells) else CATEGORY
 
 
-def _commonest_form(cells: list[str]) -> tuple[Form, int]:
+def _commonest_form(cells: Counter[str]) -> tuple[Form, int]:
     unit, n_numbers = numbers.find_unit(cells)
-    if 2 * n_numbers > len(cells):
+    if 2 * n_numbers > cells.total():
         return Form(Kind.NUMBER, unit), n_numbers
     counts = {
         Form(Kind.NUMBER, unit): n_numbers,
-        DATETIME: sum(map(dates.looks_like_date, cells)),
-        CLOCK: sum(map(dates.looks_like_time, cells)),
-        BOOLEAN: sum(cell.lower() in _TRUTHS for cell in cells),
+        DATETIME: _count(dates.looks_like_date, cells),
+        CLOCK: _count(dates.looks_like_time, cells),
+        BOOLEAN: _count(_is_truth, cells),
     }
     return max(counts.items(), key=lambda pair: pair[1])
 

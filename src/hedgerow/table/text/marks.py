@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -27,6 +28,13 @@ NUMBER_GAPS = GAPS | _in_any_case(
 @lru_cache(maxsize=64)
 def _as_array(marks: frozenset[str], more: tuple[str, ...]) -> pa.Array:
     return pa.array(sorted(marks.union(more)), pa.string())
+
+
+def bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of a string array, and where each cell starts among them. Scanning them beats any regex."""
+    _, offsets, data = text.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return np.frombuffer(data or b"", np.uint8), starts
 
 
 def without_gaps(text: pa.Array, marks: frozenset[str], more: Iterable[str]) -> pa.Array:

@@ -1,5 +1,6 @@
 """Numbers with either decimal mark, thousands separators, a currency sign or a unit."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -9,10 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.table.kinds import EXACT_INTEGERS, to_numpy
+from hedgerow.table.text.marks import bytes_of
 from hedgerow.table.text.parsed import ANY_STYLE, Parsed, from_readings
 
-_FLOAT, _INTEGER = pc.CastOptions(pa.float64()), pc.CastOptions(pa.int64())
+_INTEGERS = pa.int64()
+_FLOAT, _INTEGER = pc.CastOptions(pa.float64()), pc.CastOptions.unsafe(_INTEGERS)
 _cast = pc.get_function("cast").call  # a tenth of the overhead of Array.cast, which tells on wide tables
+_is_nan = pc.get_function("is_nan").call
 _POINT_ONLY = frozenset(".")
 _SPACE = " \xa0\u2009\u202f"
 _GROUPERS = f"{_SPACE}'\u2019"
@@ -44,10 +48,11 @@ def is_currency(unit: str) -> bool:
     return bool(re.fullmatch(_CURRENCY, unit))
 
 
-def find_unit(cells: list[str]) -> tuple[str, int]:
+def find_unit(cells: Counter[str]) -> tuple[str, int]:
     """The unit that the cells share, if any, and how many of them are numbers with it or with none."""
-    found = filter(None, map(_WITH_UNIT.fullmatch, cells))
-    units = Counter((match["before"] or "") + (match["after"] or "") for match in found)
+    units: Counter[str] = Counter()
+    for match in filter(None, map(_WITH_UNIT.fullmatch, cells)):
+        units[(match["before"] or "") + (match["after"] or "")] += cells[match.string]
     n_bare = units.pop("", 0)
     for unit, count in units.most_common(1):
         if is_currency(unit) or count >= 0.9 * (n_bare + units.total()):
@@ -62,7 +67,7 @@ def plain_numbers(text: pa.Array) -> Parsed | None:
     except pa.ArrowInvalid:
         return None
     values = _narrowed(floats)
-    if values.type == pa.int64():
+    if values.type == _INTEGERS:
         if not _has_any(text, b"."):
             return Parsed({"": values}, is_padded=_is_padded(text))
     elif _are_huge_and_whole(values):
@@ -142,49 +147,35 @@ def _plain_spelling(text: pa.Array, mark: str) -> pa.Array:
 
 def _narrowed(floats: pa.Array) -> pa.Array:
     """12.0 is the same value as 12, and NaN is a gap."""
-    numbers = _present(floats)
-    if not len(numbers):
-        return floats
-    if (
-        numbers[0].is_integer()
-        and (numbers == np.floor(numbers)).all()
-        and abs(numbers).max() < EXACT_INTEGERS
-    ):
-        return _cast([floats], _INTEGER)
-    if np.isnan(numbers).any():
-        return _narrowed(pc.if_else(pc.is_nan(floats), None, floats))
-    return floats
-
-
-def _present(numbers: pa.Array) -> np.ndarray:
-    return to_numpy(numbers.drop_null() if numbers.null_count else numbers)
+    if _is_nan([floats]).true_count:
+        floats = pc.if_else(pc.is_nan(floats), None, floats)
+    return _cast([floats], _INTEGER) if _size_if_whole(floats) < EXACT_INTEGERS else floats
 
 
 def _are_huge_and_whole(floats: pa.Array) -> bool:
-    numbers = _present(floats)
-    if not len(numbers) or not numbers[0].is_integer():
-        return False
-    return bool((numbers == np.floor(numbers)).all() and EXACT_INTEGERS <= abs(numbers).max() < np.inf)
+    return EXACT_INTEGERS <= _size_if_whole(floats) < math.inf
 
 
-def _bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The bytes of a string array, and where each cell starts among them. Scanning them beats any regex."""
-    _, offsets, data = text.buffers()
-    starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
-    return np.frombuffer(data or b"", np.uint8), starts
+def _size_if_whole(floats: pa.Array) -> float:
+    """The greatest magnitude, or infinity unless there are numbers and all are whole."""
+    if floats.null_count == len(floats) or not (floats[0].as_py() or 0.0).is_integer():
+        return math.inf
+    numbers = to_numpy(floats.drop_null() if floats.null_count else floats)
+    return max(numbers.max(), -numbers.min()) if (numbers == np.floor(numbers)).all() else math.inf
 
 
 def _has_any(text: pa.Array, characters: bytes) -> bool:
     """False only if no cell has one of these bytes."""
-    data, starts = _bytes_of(text)
+    data, starts = bytes_of(text)
     joined = data[starts[0] : starts[-1]].tobytes()
     return any(character in joined for character in characters)
 
 
 def _is_padded(text: pa.Array) -> bool:
-    data, starts = _bytes_of(text)
-    long = starts[:-1][starts[1:] - starts[:-1] > 2]
-    return bool((data[long] == ord("0")).any() and pc.match_substring_regex(text, r"^0\d\d+$").true_count)
+    data, starts = bytes_of(text)
+    is_long = starts[1:] - starts[:-1] > 2
+    may_be = is_long.any() and (is_long & (data.take(starts[:-1], mode="clip") == ord("0"))).any()
+    return bool(may_be and pc.match_substring_regex(text, r"^0\d\d+$").true_count)
 
 
 def _shows_point(cell: str) -> bool:

@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from hedgerow.errors import HedgerowError
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.text.parsed import ANY_STYLE, DATE_ORDERS, DECIMAL_MARKS, Parsed
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     """How a column was written in the training file. A model keeps it as JSON."""
 
     style: str = ""
@@ -31,7 +31,7 @@ PLAIN = Spelling()
 
 @lru_cache(maxsize=256)
 def to_note(spelling: Spelling) -> str:
-    fields = {name: value for name, value in asdict(spelling).items() if value != getattr(PLAIN, name)}
+    fields = {name: value for name, value in spelling._asdict().items() if value != getattr(PLAIN, name)}
     return json.dumps(fields, separators=(",", ":")) if fields else ""
 
 
@@ -41,7 +41,7 @@ def from_note(note: str) -> Spelling:
         fields = json.loads(note or "{}")
         spelling = Spelling(**{**fields, "missing": tuple(fields.get("missing", ()))})
         is_valid = (
-            all(type(value) is type(getattr(PLAIN, name)) for name, value in vars(spelling).items())
+            all(type(value) is type(getattr(PLAIN, name)) for name, value in spelling._asdict().items())
             and all(type(mark) is str and mark.encode() is not None for mark in spelling.missing)
             and spelling.style in ("", *ANY_STYLE)
             and spelling.first_index in (-1, 0, 1)
