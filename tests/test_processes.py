@@ -248,3 +248,21 @@ def test_a_fault_of_our_own_shows_a_traceback_only_on_request(developing):
     assert run.returncode != 0
     assert "ZeroDivisionError" in run.stderr
     assert ("Traceback" in run.stderr) == bool(developing)
+
+
+def test_a_command_imports_no_library_that_it_has_no_use_for(model):
+    code = (
+        "import atexit, sys; from hedgerow.cli import main; "
+        "atexit.register(lambda: print({'pandas', 'scipy.stats.distributions'} & set(sys.modules))); main()"
+    )
+    for command in (FIT, PREDICT):
+        assert output_of(python(code, *command)).endswith("set()\n")
+
+
+def test_a_deferred_library_still_works():
+    code = (
+        "from hedgerow.cli.imports import spare_unused_imports; spare_unused_imports(['fit', '--spark=x']); "
+        "import pandas, scipy.stats as early; from scipy.stats import rankdata; "
+        "print(rankdata([5, 2]), early.rankdata is rankdata)"
+    )
+    assert output_of(python(code)) == "[2. 1.] True\n"

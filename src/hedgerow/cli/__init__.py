@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from hedgerow.cli.explain import explain
 from hedgerow.cli.export import export
 from hedgerow.cli.fit import fit
 from hedgerow.cli.granules import granules
+from hedgerow.cli.imports import spare_unused_imports
 from hedgerow.cli.predict import evaluate, predict
 from hedgerow.cli.process import exit_on_signals, last_resort, plain_failures
 from hedgerow.cli.rules import rules
@@ -66,6 +68,7 @@ def main() -> None:
     # and again at exit, took a fifth of a small fit's time.
     gc.set_threshold(10_000, 10, 100)
     atexit.register(gc.freeze)
+    spare_unused_imports(sys.argv[1:])
     exit_on_signals()
     with last_resort():
         app(prog_name="hedgerow")
