@@ -27,6 +27,8 @@ from hedgerow.table.values import Values
 MAX_SAMPLE_ROWS = 16_384
 _FIRST_WIDTH, _MOST_CODES = 64, 32
 _BATCHES_PER_CHECK = 25
+_WORK_PER_CALL = 1 << 26
+"""Rows times weights, roughly. It bounds a call's memory, and how long Ctrl-C waits."""
 _HELD_OUT_SHARE, _HELD_OUT_BOUNDS = 0.1, (10, 512)
 _PATIENCE, _MIN_PROGRESS = 4, 1e-3
 
@@ -121,13 +123,13 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
     def _descend(
         self, examples: "_Examples", widths: list[int], rng: np.random.Generator
     ) -> tuple[Network, list[float]]:
-        from sklearn.neural_network import MLPRegressor
+        from hedgerow.methods.wide.perceptron import Perceptron
 
         rows = rng.permutation(examples.n_rows)
         n_checked = min(ceil(_HELD_OUT_SHARE * len(rows)), _HELD_OUT_BOUNDS[1])
         stops_early = self.early_stopping and n_checked >= _HELD_OUT_BOUNDS[0]
         checked, rows = rows[:n_checked], rows[n_checked * stops_early :]
-        perceptron = MLPRegressor(
+        perceptron = Perceptron(
             hidden_layer_sizes=widths,
             activation="logistic",
             alpha=0,
@@ -139,7 +141,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
         batches = _batches(rows, perceptron.batch_size, rng)
         losses: list[float] = []
         for span in spans(self.max_batches, _BATCHES_PER_CHECK):
-            _take_steps(perceptron, examples, list(islice(batches, span.stop - span.start)))
+            _take_steps(perceptron, examples, np.array(list(islice(batches, span.stop - span.start))))
             losses.append(examples.objective(perceptron, checked))
             if not stops_early or losses[-1] == min(losses):
                 network = Network.of(perceptron, len(widths))
@@ -169,13 +171,19 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
         return tags
 
 
-def _take_steps(perceptron: Any, examples: "_Examples", batches: list[np.ndarray]) -> None:
-    """On another thread, since scikit-learn would swallow a Ctrl-C that came during a step."""
+def _take_steps(perceptron: Any, examples: "_Examples", batches: np.ndarray) -> None:
+    """A step for each row of `batches`, several to a call, since a call's checks cost as much as a step.
 
-    def step(rows: np.ndarray) -> None:
-        perceptron.partial_fit(*examples.batch(rows))
+    They run on another thread, since scikit-learn would swallow a Ctrl-C that came during a step.
+    """
+    widths = perceptron.hidden_layer_sizes
+    work = batches.shape[1] * (examples.n_inputs + sum(widths)) * max(_FIRST_WIDTH, *widths)
 
-    list(iterate_in_threads(step, batches, 1, on_abort=lambda: None))
+    def take(some: slice) -> None:
+        perceptron.partial_fit(*examples.batch(batches[some]))
+
+    calls = spans(len(batches), max(1, _WORK_PER_CALL // work))
+    list(iterate_in_threads(take, calls, 1, on_abort=lambda: None))
 
 
 def _has_stalled(losses: list[float]) -> bool:
@@ -205,7 +213,7 @@ class _Examples:
         weights: np.ndarray | None,
         label_weight: float,
     ) -> None:
-        self.n_rows, self._inputs, self._weights = len(labels), inputs, weights
+        self.n_rows, self.n_inputs, self._inputs, self._weights = len(labels), len(inputs), inputs, weights
         if sample.sparse is None:
             self._cells = np.empty((self.n_rows, len(inputs)), np.float32)
             for block in inputs.blocks(sample):
@@ -221,14 +229,18 @@ class _Examples:
         self._class_targets = (emphasis * (np.eye(len(present)) - shares)).astype(np.float32)
 
     def batch(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Dense inputs, targets and weights."""
-        cells = self._cells[rows]
+        """Dense inputs, targets and weights, of one batch or of one for each row of `rows`."""
+        weights = None
+        if self._weights is not None:
+            weights = (self._weights[rows] / self._weights[rows].max(axis=-1, keepdims=True)).ravel()
+        cells = self._cells[rows.ravel()]
         if not isinstance(cells, np.ndarray):
             cells = (cells.toarray() + self._inputs.at_zero).astype(np.float32)
-        weights = None if self._weights is None else self._weights[rows] / self._weights[rows].max()
-        return cells, self._scale * np.hstack([cells, self._class_targets[self._labels[rows]]]), weights
+        targets = np.hstack([cells, self._class_targets[self._labels[rows.ravel()]]])
+        targets *= self._scale
+        return cells, targets, weights
 
     def objective(self, perceptron: Any, rows: np.ndarray) -> float:
         cells, targets, weights = self.batch(rows)
         errors = np.square(perceptron.predict(cells) - targets).sum(axis=1, dtype=np.float64)
-        return float(np.average(errors, weights=weights)) / self._scale**2 / len(self._inputs)
+        return float(np.average(errors, weights=weights)) / self._scale**2 / self.n_inputs
