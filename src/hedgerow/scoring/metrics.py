@@ -35,11 +35,10 @@ def score(classes: np.ndarray, truth: np.ndarray, predicted: np.ndarray, probabi
     hits = np.bincount(truth[truth == predicted], minlength=n_classes)
     shares = actual / n_rows
     accuracy = float(hits.sum() / n_rows)
-    chance = float(shares @ np.bincount(predicted, minlength=n_classes) / n_rows)
     return Scores(
         rows=n_rows,
         accuracy=accuracy,
-        kappa=(accuracy - chance) / (1 - chance) if chance < 1 else None,
+        kappa=kappa(accuracy, actual, np.bincount(predicted, minlength=n_classes), n_rows),
         auc=auc(truth, probabilities),
         log_loss=log_loss(probabilities[np.arange(n_rows), truth]),
         baseline_accuracy=float(shares.max()),
@@ -49,6 +48,12 @@ def score(classes: np.ndarray, truth: np.ndarray, predicted: np.ndarray, probabi
             for label, rows, hit in zip(classes.tolist(), actual.tolist(), hits.tolist(), strict=True)
         ],
     )
+
+
+def kappa(accuracy: float, actual: np.ndarray, predicted: np.ndarray, n_rows: int) -> float | None:
+    """Cohen's, from how many rows have each class and how many were predicted to."""
+    chance = float((actual / n_rows) @ predicted / n_rows)
+    return (accuracy - chance) / (1 - chance) if chance < 1 else None
 
 
 def log_loss(probability_of_truth: np.ndarray) -> float:

@@ -10,8 +10,11 @@ from hedgerow.errors import HedgerowError
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only if the block ends without an error."""
+def replacing(path: str | os.PathLike[str], mode: int | None = None) -> Iterator[Path]:
+    """A draft to write to, which takes the place of `path` only if the block ends without an error.
+
+    The file keeps its permissions, unless `mode` gives others.
+    """
     check_destination(path)
     destination = Path(os.path.realpath(path))  # write through a link, as `open` would
     try:
@@ -19,7 +22,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".hedgerow-", dir=destination.parent) as folder:
             draft = Path(folder, destination.name)
             draft.touch()
-            mode = (destination if destination.exists() else draft).stat().st_mode
+            if mode is None:
+                mode = (destination if destination.exists() else draft).stat().st_mode
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
