@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 SCRIPT = """
-import os, pickle, signal, sys
+import os, signal, sys
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +46,8 @@ try:
     y, forest = X[:, 0] * X[:, 1] > 0, hedgerow.ForestClassifier(8, random_state=0)
     # Blocks as a frame gives them: starting Spark SQL in four JVMs is slow.
     blocks = [Block.of(as_table(X[rows]), y[rows], "y", None) for rows in np.split(np.arange(600), 2)]
-    packed = spark.sparkContext.parallelize([(pickle.dumps(block),) for block in blocks], 2)
     with Cluster(spark, "counts") as cluster:
-        model = fit_rows(forest, Rows.of(cluster, packed))
+        model = fit_rows(forest, Rows.of(cluster, spark.sparkContext.parallelize(blocks, 2)))
 finally:
     spark.stop()
 assert np.array_equal(model.forest_.nodes, forest.fit(X, y).forest_.nodes)

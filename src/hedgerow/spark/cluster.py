@@ -2,20 +2,23 @@
 
 import pickle
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from pyspark import RDD, Broadcast, StorageLevel, TaskContext
+from pyspark import RDD, Broadcast, StorageLevel, TaskContext, inheritable_thread_target
 
 from hedgerow.errors import HedgerowError
 from hedgerow.runtime.threads import spans
 from hedgerow.spark.balancing import cov, dsvla_plan, loads_of
 from hedgerow.spark.interrupts import interruptible
-from hedgerow.spark.memory import Memory, caches_in_heap
+from hedgerow.spark.memory import Memory, caches_in_heap, task_cores
 from hedgerow.spark.session import plain_errors
 from hedgerow.spark.workers import settled
 
@@ -26,6 +29,8 @@ Work = Callable[[int, list[Any]], Any]
 REGIMES = ("auto", "trees", "counts")
 BALANCINGS = ("default", "published")
 _MOST_PARTIALS = 64
+_PARTIAL_BYTES = 1 << 23
+"""The most that the parts of one sum take on the driver, unless they are only two."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,7 @@ class Cluster:
         for name, value, choices in (("regime", regime, REGIMES), ("balancing", balancing, BALANCINGS)):
             if value not in choices:
                 raise HedgerowError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
+        self._spark, self._task_cores = spark, task_cores(spark.sparkContext)
         self.context, self.regime, self.balancing = spark.sparkContext, regime, balancing
         self.memory, self.report, self._held = Memory.of(spark), FitReport(), ExitStack()
         self._storage = StorageLevel.MEMORY_AND_DISK if caches_in_heap(spark) else StorageLevel.DISK_ONLY
@@ -114,9 +120,7 @@ class Cluster:
     @property
     def n_slots(self) -> int:
         """The tasks that can run at once. It grows as executors join."""
-        return max(
-            1, self.context.defaultParallelism // int(self.context.getConf().get("spark.task.cpus", "1"))
-        )
+        return max(1, self.context.defaultParallelism // self._task_cores)
 
     def keep(self, rdd: RDD) -> RDD:
         """Cache `rdd` until the fit ends."""
@@ -137,12 +141,10 @@ class Cluster:
 
     def total(self, partials: "RDD[Item]", merge: Callable[[Item, Item], Item], n_bytes: int = 0) -> Item:
         """Merge `partials` of about `n_bytes` each: on executors first, if they would crowd the driver."""
-        n_groups = min(max(1, self.memory.result_bytes // (1 + n_bytes)), _MOST_PARTIALS)
-        if partials.getNumPartitions() > n_groups:
-            keyed = partials.mapPartitionsWithIndex(
-                lambda index, own: ((index % n_groups, one) for one in own)
-            )
-            partials = keyed.reduceByKey(merge, n_groups, int).values()
+        n_bytes_sent = min(_PARTIAL_BYTES, self.memory.result_bytes)
+        n_groups = min(max(1, n_bytes_sent // (1 + n_bytes)), _MOST_PARTIALS)
+        while (n_partials := partials.getNumPartitions()) > max(n_groups, 2):
+            partials = _merged(partials, merge, max(n_groups, ceil(n_partials / _MOST_PARTIALS)))
         return partials.mapPartitions(settled).reduce(merge)
 
     def fetch(self, rdd: "RDD[Item]", partition_bytes: int) -> Iterator[Item]:
@@ -161,6 +163,26 @@ class Cluster:
             yield from self.context.runJob(rdd, iter, range(n_partitions)[some])
         if not was_cached:
             rdd.unpersist()
+
+    def overlapped(self, jobs: Iterable[Callable[[], Item]]) -> Generator[Item, None, None]:
+        """The results of `jobs` in order. Two run at a time, so that no executor waits for the driver."""
+        tag, running = f"hedgerow-{uuid.uuid4()}", deque[Future[Item]]()
+
+        def tagged(job: Callable[[], Item]) -> Item:
+            self.context.addJobTag(tag)
+            return job()
+
+        with ThreadPoolExecutor(2, "hedgerow") as pool:
+            try:
+                for job in jobs:
+                    running.append(pool.submit(inheritable_thread_target(self._spark)(tagged), job))
+                    if len(running) == 2:
+                        yield running[0].result()
+                        running.popleft()
+                yield from (future.result() for future in running)
+            finally:
+                while wait(running, timeout=0.05).not_done:  # a thread may be just about to submit its job
+                    self.context.cancelJobsWithTag(tag)
 
     def run(
         self,
@@ -202,6 +224,11 @@ def raised_or(result: Any) -> Any:
     if isinstance(result, HedgerowError):
         raise result
     return result
+
+
+def _merged(partials: "RDD[Item]", merge: Callable[[Item, Item], Item], n_groups: int) -> "RDD[Item]":
+    keyed = partials.mapPartitionsWithIndex(lambda index, own: ((index % n_groups, one) for one in own))
+    return keyed.reduceByKey(merge, n_groups, int).values()
 
 
 def _reduce(work: Work, is_own: np.ndarray, arrivals: Iterable[tuple[int, bytes]]) -> Iterator[tuple]:

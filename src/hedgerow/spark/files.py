@@ -1,6 +1,5 @@
 """Files that executors read with Hedgerow's own reader, so that they mean what they do locally."""
 
-import pickle
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -62,9 +61,7 @@ def read_rows(
                 block = Block.of(copy_of_rows(X, np.arange(rows.start, rows.stop)), y[rows], name, None)
                 yield block._replace(n_unlabelled=0 if rows.start else n_unlabelled)
 
-    rows = Rows.of(
-        cluster, groups.flatMap(lambda group: _told(blocks(group))).map(lambda one: (pickle.dumps(one),))
-    )
+    rows = Rows.of(cluster, groups.flatMap(lambda group: _told(blocks(group))))
     if len(rows.classes) == 1:
         raise HedgerowError(f"The target has only one class, {rows.classes[0]!r}. Add rows of another class.")
     return rows

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import RDD
+from pyspark.serializers import CPickleSerializer
 from pyspark.sql import Column, DataFrame, functions, types
 from scipy.sparse import csr_array
 
@@ -106,7 +107,7 @@ def _require_plain(name: str, kind: types.DataType, advice: str) -> None:
 
 
 def blocks_of(frame: DataFrame, features: Features, label: str, weight: str | None) -> RDD:
-    """The frame's rows as pickled `Block`s, each in a row of its own."""
+    """The frame's rows as `Block`s, with an error in place of any that could not be made."""
     _require_plain(label, frame.schema[label].dataType, "Name a column of classes in labelCol.")
     columns = [*features.columns(frame), column_named(label)]
     if weight is not None:
@@ -128,7 +129,17 @@ def blocks_of(frame: DataFrame, features: Features, label: str, weight: str | No
             yield pa.record_batch({"block": [pickle.dumps(block, pickle.HIGHEST_PROTOCOL)]})
 
     chosen = frame.select([column.alias(f"c{place}") for place, column in enumerate(columns)])
-    return chosen.mapInArrow(pack, "block binary").rdd
+    return _unpickled(chosen.mapInArrow(pack, "block binary"))
+
+
+def _unpickled(pickles: Any) -> RDD:
+    """The objects in a frame of one binary column.
+
+    `DataFrame.rdd` sends bytes as UTF-8 text: half as long again, and slower to decode than to bin.
+    """
+    context = pickles.sparkSession.sparkContext
+    as_bytes = getattr(pickles._jdf, "as")(context._jvm.org.apache.spark.sql.Encoders.BINARY())
+    return RDD(as_bytes.javaRDD(), context, CPickleSerializer())
 
 
 def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -2,8 +2,9 @@
 
 import pickle
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -20,17 +21,16 @@ from hedgerow.engine.training import Grower, Growth
 from hedgerow.engine.tree import Tree
 from hedgerow.runtime.progress import report
 from hedgerow.runtime.threads import spans
-from hedgerow.spark.cluster import Cluster
 from hedgerow.spark.codes import Coded
 from hedgerow.spark.parcels import Packer, Parcel, unpacked
-from hedgerow.spark.spread import Draw, Layout, Spread, shard_of
+from hedgerow.spark.spread import Draw, Spread, shard_of
 from hedgerow.table.limits import refuse_over
 
 _STAGE = "Growing trees"
 _TREE_BYTES_PER_ROW = 24
 """At most two nodes and a tally."""
-_RESULT_BYTES_PER_TASK = 1 << 24
-"""Small results travel while other trees grow, and the JVMs need no huge buffer for them."""
+_TASK_BYTE_BOUNDS = 1 << 22, 1 << 24
+"""Of a task's trees. Fewer would not repay the task, and more would need huge buffers in the JVMs."""
 _TOPS_AT_ONCE = 32
 _REDUCERS_PER_SLOT = 32
 _TREES_PER_WAVE = 5
@@ -46,21 +46,18 @@ def grow_forest(spread: Spread, draw: Draw, growth: Growth, trees: range, seed: 
 def grow_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, seed: int) -> Iterator[Tree]:
     refuse_over(MAX_FEATURES, spread.bins.n_features, "The table", "columns in use", "Drop some of them.")
     if spread.is_whole:
-        return whole_trees(spread.cluster, spread.whole, spread.shared_layout, draw, growth, trees, seed)
+        return _whole_trees(spread, draw, growth, trees, seed)
     return _grafted_trees(spread, draw, growth, trees, seed)
 
 
 @dataclass(frozen=True)
 class _WithCode:
+    """What arrives as `value`, which may hold a lambda: broadcasts are otherwise pickled the plain way."""
+
     value: Any
 
     def __reduce__(self) -> tuple:
         return pickle.loads, (cloudpickle.dumps(self.value),)
-
-
-def _with_code(growth: Growth) -> Any:
-    """What arrives as `growth`, which holds a lambda: broadcasts are otherwise pickled the plain way."""
-    return _WithCode(growth)
 
 
 def _never() -> np.ndarray:
@@ -69,49 +66,46 @@ def _never() -> np.ndarray:
 
 
 @dataclass
-class _TreeWork:
-    """One task's copy sets up a grower once, for all its trees."""
+class _Nursery:
+    """As a broadcast it outlives a task, so each worker sets up one grower for all its trees."""
 
-    whole: "Broadcast[Coded]"
-    layout: "Broadcast[Layout]"
-    growth: "Broadcast[Growth]"
+    growth: Growth
     draw: Draw
-    trees: range
-    seed: int
-
-    @cached_property
-    def _grower(self) -> Grower:
-        coded = self.whole.value
-        return Grower(
-            self.layout.value.table(coded), self.draw.bag(coded, False), self.growth.value, _never()
-        )
-
-    def __call__(self, cluster: int, _: list[Any]) -> Tree:
-        return self._grower.grow(self.seed, self.trees[cluster])
+    grower: Grower | None = None
 
 
-def whole_trees(
-    cluster: Cluster,
-    whole: "Broadcast[Coded]",
-    layout: "Broadcast[Layout]",
-    draw: Draw,
-    growth: Growth,
-    trees: range,
-    seed: int,
-) -> Iterator[Tree]:
-    """In waves that the driver can take: sized by the largest possible tree, then by those seen."""
-    n_ranks = int(layout.value.coding.bins.level_starts[-1])
-    tree_bytes, n_done = _TREE_BYTES_PER_ROW * draw.n_counted + n_ranks, 0
-    with cluster.lend(_with_code(growth)) as shared:
-        while n_done < len(trees):
-            n_slots = cluster.n_slots
-            wave = trees[n_done:][: n_slots * max(1, cluster.memory.result_bytes // (n_slots * tree_bytes))]
-            work = _TreeWork(whole, layout, shared, draw, wave, seed)
-            n_bytes = len(wave) * tree_bytes
-            n_tasks = n_slots * ceil(n_bytes / n_slots / _RESULT_BYTES_PER_TASK) if n_done else n_slots
-            grown = cluster.run(_STAGE, np.ones(len(wave)), work, None, n_tasks, n_bytes)
+def _whole_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, seed: int) -> Iterator[Tree]:
+    cluster, whole, layout = spread.cluster, spread.whole, spread.shared_layout
+    tree_bytes, n_done = _TREE_BYTES_PER_ROW * draw.n_counted + int(spread.bins.level_starts[-1]), 0
+
+    def grow(wave: range, place: int, _: list[Any]) -> Tree:
+        nursery, coded = shared.value, whole.value
+        if nursery.grower is None:
+            bag = nursery.draw.bag(coded, is_shard=False)
+            nursery.grower = Grower(layout.value.table(coded), bag, nursery.growth, _never())
+        return nursery.grower.grow(seed, wave[place])
+
+    def waves() -> Iterator[Callable[[], list[Tree]]]:
+        """Sized by the largest possible tree, then by those seen. They taper, so that slots end together."""
+        left, (least, most) = trees, _TASK_BYTE_BOUNDS
+        while left:
+            n_tasks = 2 * cluster.n_slots  # of two waves
+            task_bytes = max(len(left) * tree_bytes // n_tasks, least)
+            task_bytes = min(
+                task_bytes, cluster.memory.result_bytes // n_tasks, most if n_done else task_bytes
+            )
+            size = n_tasks // 2 * max(1, task_bytes // tree_bytes)
+            wave, left = left[:size], left[size:]
+            n_bytes = 2 * len(wave) * tree_bytes
+            yield partial(cluster.run, _STAGE, np.ones(len(wave)), partial(grow, wave), result_bytes=n_bytes)
+
+    with (
+        cluster.lend(_WithCode(_Nursery(growth, draw))) as shared,
+        closing(cluster.overlapped(waves())) as run,
+    ):
+        for grown in run:
             tree_bytes = ceil(1.2 * max(sum(array.nbytes for array in tree) for tree in grown))
-            n_done += len(wave)
+            n_done += len(grown)
             report(_STAGE, n_done, len(trees))
             yield from grown
 
@@ -122,7 +116,7 @@ def _grafted_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, see
     row_weight = max(1.0, total / draw.n_counted)
     # A reducer gets a fair share and at worst one subtree more, so each may take half of its room.
     capacity = max(2, int(row_weight * cluster.memory.rows_to_grow_on(spread.row_bytes)) // 2)
-    with cluster.lend(_with_code(growth)) as shared:
+    with cluster.lend(_WithCode(growth)) as shared:
         for some in spans(len(trees), _TOPS_AT_ONCE):
             n_pieces = max(2.0, _CLUSTERS_PER_SLOT * cluster.n_slots / len(trees[some]))
             subtree_weight = max(1, min(capacity, int(1.5 * total / n_pieces)))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +13,10 @@ _LOCAL = re.compile(r"local(\[.*\])?")
 _MIB = 1 << 20
 _INTERPRETER_BYTES = 300 * _MIB
 """A worker that has loaded PySpark, Arrow, Numba and the kernels."""
+_INTERPRETER_ADDRESSES = 600 * _MIB
+"""The address space of such a worker, which is what `spark.executor.pyspark.memory` limits."""
+_ARROW_ADDRESSES = 1024 * _MIB
+"""What Arrow's own allocator reserves besides."""
 _LEAST_ROOM = 32 * _MIB
 _COPIES = 4
 """Codes are held by row and by feature, and twice more while they arrive."""
@@ -29,10 +34,10 @@ class Memory:
 
     @classmethod
     def of(cls, spark: Any) -> Self:
-        get = spark.sparkContext.getConf().get
+        get = _settings(spark.sparkContext)
         driver_bytes = _bytes(get("spark.driver.memory", "1g"))
         most_result = _bytes(get("spark.driver.maxResultSize", "1g"), unit=1) or driver_bytes
-        room = max(_worker_bytes(spark) - _INTERPRETER_BYTES, _LEAST_ROOM)
+        room = max(_worker_room(spark), _LEAST_ROOM)
         return cls(room, min(most_result // 2, driver_bytes // 4), driver_bytes)
 
     def rows_to_grow_on(self, row_bytes: float) -> int:
@@ -48,7 +53,7 @@ def caches_in_heap(spark: Any) -> bool:
     """In a heap of up to 4 GB, Java gives each 1 MB chunk of Spark's cache 2 MB, and so runs out."""
     context = spark.sparkContext
     role = "driver" if _LOCAL.fullmatch(context.master) else "executor"
-    return _bytes(context.getConf().get(f"spark.{role}.memory", "1g")) > 4 << 30
+    return _bytes(_settings(context)(f"spark.{role}.memory", "1g")) > 4 << 30
 
 
 def machine_bytes() -> int:
@@ -56,22 +61,27 @@ def machine_bytes() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30
 
 
-def _worker_bytes(spark: Any) -> int:
+def task_cores(context: Any) -> int:
+    return int(_settings(context)("spark.task.cpus", "1"))
+
+
+def _settings(context: Any) -> Callable[..., Any]:
+    """`getConf` would copy them all, with several calls to Java for each."""
+    return context._conf.get
+
+
+def _worker_room(spark: Any) -> int:
     if given := spark.conf.get(SETTING, None):
-        return _bytes(given)
+        return _bytes(given) - _INTERPRETER_BYTES
     context = spark.sparkContext
-    get = context.getConf().get
-    is_local = _LOCAL.fullmatch(context.master)
+    get, is_local = _settings(context), _LOCAL.fullmatch(context.master)
     n_cores = context.defaultParallelism if is_local else int(get("spark.executor.cores", "0"))
-    n_tasks = max(
-        1,
-        (n_cores or min(os.cpu_count() or 1, context.defaultParallelism)) // int(get("spark.task.cpus", "1")),
-    )
+    n_tasks = max(1, (n_cores or min(os.cpu_count() or 1, context.defaultParallelism)) // task_cores(context))
     if limit := get("spark.executor.pyspark.memory"):
-        return _bytes(limit) // n_tasks
-    if is_local:
-        return machine_bytes() // 2 // n_tasks
-    return _bytes(get("spark.executor.memory", "1g")) // n_tasks
+        is_reserved = get("spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL") != "system"
+        return _bytes(limit) // n_tasks - _INTERPRETER_ADDRESSES - _ARROW_ADDRESSES * is_reserved
+    n_bytes = machine_bytes() // 2 if is_local else _bytes(get("spark.executor.memory", "1g"))
+    return n_bytes // n_tasks - _INTERPRETER_BYTES
 
 
 def _bytes(size: str, unit: int = _MIB) -> int:

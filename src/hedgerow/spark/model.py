@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,11 +27,14 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
+from hedgerow.methods.forest import ForestClassifier
+from hedgerow.methods.rule_tree import RuleTreeClassifier
 from hedgerow.runtime.threads import spans
+from hedgerow.spark.answers import BareForest, answers
 from hedgerow.spark.cluster import FitReport
 from hedgerow.spark.frames import VECTOR, Features, choose_features, column_named, is_vector, require_frame
 from hedgerow.spark.params import Columns
-from hedgerow.spark.workers import on_one_thread, settled
+from hedgerow.spark.workers import on_one_thread
 from hedgerow.store.model_file import read_classifier, save
 from hedgerow.table.kinds import EXACT_INTEGERS, NUMERIC, TEMPORAL, Kind, common_kind, kind_of_type
 from hedgerow.table.names import find_names
@@ -88,25 +92,17 @@ class HedgerowModel(Model, Columns, MLReadable, MLWritable):
         shared = self._shared(dataset.sparkSession.sparkContext)
 
         def score(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-            model = shared.value
-            for rows in settled(batches):
-                proba = np.empty((0, len(classes)))
-                if len(rows):
-                    proba = model.predict_proba(features.table(rows.flatten()))
-                chosen = np.searchsorted(model.classes_, model.labels_of(proba))
-                starts = np.arange(len(rows) + 1, dtype=np.int32) * len(classes)
-                lists = pa.ListArray.from_arrays(starts, proba.astype(np.float64, copy=False).ravel())
-                yield pa.StructArray.from_arrays([classes.take(chosen), lists], ["label", "proba"])
+            return answers(shared.value, features, classes, batches)
 
         kind = types.StructType().add("label", from_arrow_type(classes.type))
         udf: Any = functions.arrow_udf(score, kind.add("proba", types.ArrayType(types.DoubleType())))  # type: ignore[call-overload]
         columns = features.columns(dataset)
-        answers = udf(functions.struct(*(column.alias(f"c{place}") for place, column in enumerate(columns))))
+        scored = udf(functions.struct(*(column.alias(f"c{place}") for place, column in enumerate(columns))))
         # A column of its own, so that the model runs once for the three outputs.
         own = column_named(self.uid)
         outputs = {prediction: own["label"]} | dict.fromkeys(vectors, array_to_vector(own["proba"]))
         outputs.pop("", None)
-        return dataset.withColumn(self.uid, answers).withColumns(outputs).drop(self.uid)
+        return dataset.withColumn(self.uid, scored).withColumns(outputs).drop(self.uid)
 
     def _features(self, frame: DataFrame) -> Features:
         schema, named = self._local.schema_, self.named_features()
@@ -137,7 +133,7 @@ class HedgerowModel(Model, Columns, MLReadable, MLWritable):
     def _shared(self, context: Any) -> Broadcast:
         """One broadcast for all frames. Spark drops it when this model and those frames are gone."""
         if context.applicationId not in self._sent:
-            self._sent[context.applicationId] = context.broadcast(on_one_thread(self._local))
+            self._sent[context.applicationId] = context.broadcast(_for_tasks(self._local))
         return self._sent[context.applicationId]
 
     def write(self) -> MLWriter:
@@ -146,6 +142,14 @@ class HedgerowModel(Model, Columns, MLReadable, MLWritable):
     @classmethod
     def read(cls) -> MLReader:
         return _Reader()
+
+
+def _for_tasks(local: Any) -> Any:
+    if type(local) in (ForestClassifier, RuleTreeClassifier):
+        return BareForest(
+            local.schema_, replace(local.forest_), local.classes_
+        )  # a copy has no caches to send
+    return on_one_thread(local)
 
 
 def _spark_classes(classes: np.ndarray) -> pa.Array:

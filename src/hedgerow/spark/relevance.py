@@ -28,7 +28,7 @@ def measure_relevance(spread: Spread, draw: Draw) -> Relevance:
     sizes = [int(n_counts[run].sum()) * _BYTES_PER_COUNT for run in runs]
 
     def send(coded: Coded) -> Iterator[tuple[int, Any]]:
-        coded = coded._replace(weights=_units(coded, draw))
+        coded = _in_units(coded, draw)
         for number, run in enumerate(runs):
             own = coded.select(run)
             is_small = own.n_bytes + coded.weights.nbytes < sizes[number]  # type: ignore[union-attr]
@@ -42,7 +42,7 @@ def measure_relevance(spread: Spread, draw: Draw) -> Relevance:
         return gains_of(counts, own.coding.bins, slice(0, own.coding.bins.n_features))  # type: ignore[arg-type]
 
     def weigh(coded: Coded) -> np.ndarray:
-        units = _units(coded, draw).astype(np.float64)
+        units = np.asarray(_in_units(coded, draw).weights, np.float64)
         return np.append(np.bincount(coded.labels, units, draw.n_classes), units @ units)
 
     gains = Gains(*np.empty((4, 0)))
@@ -85,8 +85,7 @@ def _level_places(spread: Spread, draw: Draw) -> dict[int, np.ndarray]:
         return {}
 
     def count(coded: Coded) -> np.ndarray:
-        own = coded._replace(weights=_units(coded, draw)).select(run)
-        return _count(own, layout.value.select(run), draw.n_classes)
+        return _count(_in_units(coded, draw).select(run), layout.value.select(run), draw.n_classes)
 
     ends = np.cumsum(code_counts(bins, run))
     counts = spread.cluster.total(
@@ -95,11 +94,11 @@ def _level_places(spread: Spread, draw: Draw) -> dict[int, np.ndarray]:
     return dict(enumerate(map(level_places, np.split(counts, ends[:-1])), run.start))
 
 
-def _units(coded: Coded, draw: Draw) -> np.ndarray:
+def _in_units(coded: Coded, draw: Draw) -> Coded:
+    """`coded` with the integer weights that it has for `draw`."""
     weights = draw.weighing.of(coded)
-    if weights is None:
-        return np.ones(len(coded.labels), np.int64)
-    return np.ceil(weights * draw.totals.scale).astype(np.int64)
+    units = np.ones(len(coded.labels)) if weights is None else np.ceil(weights * draw.totals.scale)
+    return coded._replace(weights=units.astype(np.int64))
 
 
 def _count(coded: Coded, layout: Layout, n_classes: int) -> np.ndarray:

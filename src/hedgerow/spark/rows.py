@@ -1,6 +1,5 @@
 """A labelled table that is spread over a cluster, and the first pass over it: its schema and classes."""
 
-import pickle
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -100,9 +99,9 @@ class Rows:
     n_unlabelled: int
 
     @classmethod
-    def of(cls, cluster: Cluster, packed: RDD) -> "Rows":
-        """`packed` has a pickled `Block`, error or warning in each row. It is read once, and cached."""
-        blocks = cluster.keep(packed).map(lambda row: pickle.loads(row[0]))
+    def of(cls, cluster: Cluster, blocks: RDD) -> "Rows":
+        """`blocks` may hold errors and warnings too. It is read once, and cached."""
+        cluster.keep(blocks)
         found = None
         if blocks.getNumPartitions():
             found = raised_or(cluster.total(blocks.mapPartitionsWithIndex(_look_at), _merge))

@@ -1,6 +1,5 @@
 """Scores for a spread table, on rows that no fitted step has seen."""
 
-import pickle
 import warnings
 from typing import Any
 
@@ -39,9 +38,7 @@ def validate_rows(estimator: Any, rows: Rows, seed: int) -> Validation | None:
     report, cluster.report = cluster.report, FitReport()
     with warnings.catch_warnings(action="ignore", category=HedgerowWarning):
         others = where(rows.parts, lambda part: ~is_held_out(part))
-        training = Rows.of(
-            cluster, others.map(lambda part: (pickle.dumps(Block(part.X, classes, part.labels, None)),))
-        )
+        training = Rows.of(cluster, others.map(lambda part: Block(part.X, classes, part.labels, None)))
         model = fit_rows(estimator, training)
     cluster.report = report
     held_out = sample_of(where(rows.parts, is_held_out), N_FOLDS * MOST_SCORED_ROWS / rows.n_rows)
