@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
 
-from hedgerow.engine.levelwise.requests import Slots
+from hedgerow.engine.levelwise.requests import Slots, classes_of, width_of
 from hedgerow.engine.scores import Totals
 from hedgerow.runtime.kernel import inline, inline_view, kernel
 from hedgerow.runtime.lanes import WIDTH, integers, largest, last, load, running_sum, store, where
@@ -19,7 +18,7 @@ OPEN_NODE = np.dtype(
         *((name, np.int64) for name in ("index", "tree", "depth", "key", "weight")),
         ("first_tally", np.int64),
         ("n_classes", np.int64),
-        ("parent", np.int64),  # its place in the last batch, or -1
+        ("parent", np.int64),  # its place in the last batch, or NO_PARENT
         ("n_siblings", np.int64),
         ("role", np.int64),
         ("n_attempts", np.int64),  # how often the features asked for were not enough
@@ -27,6 +26,7 @@ OPEN_NODE = np.dtype(
     ]
 )
 
+NO_PARENT = -1
 INCONSISTENT = -1
 
 
@@ -46,6 +46,16 @@ class Batch(NamedTuple):
     """For each node, the least weight of a child, where that is more than its tree asks."""
     n_occupied: np.ndarray
     """For each slot, once read, the codes that hold rows, or INCONSISTENT."""
+
+
+class Kin(NamedTuple):
+    """What a batch's inferred tables are made from."""
+
+    before: Batch
+    parent_slots: np.ndarray
+    """For each slot, the same feature's slot at the parent, in `before`."""
+    sibling_ends: np.ndarray
+    """For each inferred node, where its siblings end among the batch's nodes."""
 
 
 class Sums(NamedTuple):
@@ -70,34 +80,17 @@ def new_sums(n_classes: int) -> Sums:
     )
 
 
-@inline_view
-def classes_of(slots: Slots, owner: int) -> np.ndarray:
-    return slots.classes[slots.class_starts[owner] : slots.class_starts[owner + 1]]
-
-
-@inline
-def width_of(slots: Slots, slot: int) -> int:
-    return slots.widths[uint64(slots.features[uint64(slot)])]
-
-
 @kernel
-def infer(
-    batch: Batch, before: Batch, parent_slots: np.ndarray, sibling_ends: np.ndarray, first: int, end: int
-) -> None:
+def infer(batch: Batch, kin: Kin, first: int, end: int) -> None:
     """Fill the inferred tables among the slots `first` up to `end`: the parent's less the siblings'."""
     slots = batch.slots
     for slot in range(first, end):
         owner = slots.owners[slot]
         if batch.nodes[owner].role == INFERRED and batch.is_scored[owner]:
-            _take_in(batch, slot, before, parent_slots[slot], False)
-            for sibling in range(sibling_ends[owner] - batch.nodes[owner].n_siblings, sibling_ends[owner]):
-                _take_in(
-                    batch,
-                    slot,
-                    batch,
-                    slots.feature_starts[sibling] + slot - slots.feature_starts[owner],
-                    True,
-                )
+            _take_in(batch, slot, kin.before, kin.parent_slots[slot], False)
+            offset, sibling_end = slot - slots.feature_starts[owner], kin.sibling_ends[owner]
+            for sibling in range(sibling_end - batch.nodes[owner].n_siblings, sibling_end):
+                _take_in(batch, slot, batch, slots.feature_starts[sibling] + offset, True)
 
 
 @inline

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engine.levelwise.batch import COUNTED, Batch, classes_of, width_of
+from hedgerow.engine.levelwise.batch import Batch
+from hedgerow.engine.levelwise.requests import classes_of, width_of
 from hedgerow.engine.nodes import low_of, make_leaf, make_node, span_of
 from hedgerow.runtime.hashing import mix
 from hedgerow.runtime.kernel import inline, kernel
@@ -80,7 +81,7 @@ def branch(
             nodes[child.index] = make_leaf(first_tally, child.n_classes)
             child.tree, child.depth, child.weight = parent.tree, parent.depth + 1, weight
             child.n_attempts, child.legacy = 0, parent.legacy
-            child.parent, child.n_siblings, child.role = owner, choice.n_branches - 1, COUNTED
+            child.parent, child.n_siblings = owner, choice.n_branches - 1
     return n_tallies
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numba import uint64
 
 from hedgerow.engine.counts import row_of, weight_of
-from hedgerow.engine.levelwise.requests import Slots
+from hedgerow.engine.levelwise.requests import Slots, classes_of, width_of
 from hedgerow.engine.nodes import feature_of, goes_right, link_of
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.prefetch import prefetch
@@ -136,7 +136,7 @@ def count(
         stop = min(end, slots.feature_starts[owner + 1])
         place = places[slots.nodes[owner]]
         own = entries[place.start : place.stop]
-        classes = slots.classes[slots.class_starts[owner] : slots.class_starts[owner + 1]]
+        classes = classes_of(slots, owner)
         for position in range(len(classes)):
             label = classes[position]
             of_class = own[_first_of(label, own, rows.labels) : _first_of(label + 1, own, rows.labels)]
@@ -236,7 +236,7 @@ def _count_rare(
     for slot in range(end - 1, first - 1, -1):
         rare = slots.features[slot] - len(rows.by_feature)
         if 0 <= rare < len(starts):
-            starts[rare] = 1 + slots.starts[slot] + position * slots.widths[slots.features[slot]]
+            starts[rare] = 1 + slots.starts[slot] + position * width_of(slots, slot)
     total = 0
     for entry in entries:
         row = np.int64(row_of(entry))
@@ -246,7 +246,7 @@ def _count_rare(
             if after:
                 tables[uint64(after - 1 + rows.rare.codes[uint64(cell)])] += weight_of(entry)
     for slot in range(end - 1, first - 1, -1):  # a feature drawn twice was counted in its first slot
-        rare, width = slots.features[slot] - len(rows.by_feature), slots.widths[slots.features[slot]]
+        rare, width = slots.features[slot] - len(rows.by_feature), width_of(slots, slot)
         if 0 <= rare < len(starts):
             start, counted, listed = slots.starts[slot] + position * width, starts[rare] - 1, 0
             for code in range(width):

@@ -51,15 +51,13 @@ class Tops:
     def __init__(
         self, counts: Counts, growth: Growth, trees: range, seed: int, n_threads: int, subtree_weight: int = 0
     ) -> None:
-        self._counts, self._growth, self._sapling = (
-            counts,
-            growth,
-            Sapling(counts, trees, seed, ranks_from_counts),
-        )
+        self._counts, self._growth = counts, growth
+        self._sapling = Sapling(counts, trees, seed, ranks_from_counts)
         pools = [growth.subspace(tree_key(seed, number, SUBSPACE_STREAM)) for number in trees]
         chooser = RandomSplits(self._sapling, growth, pools, counts.bins.n_features)
         parked = grow(counts, self._sapling, chooser, n_threads, subtree_weight)
         self._open = parked.take(np.lexsort((parked["key"], parked["tree"])))
+        fields = self._open[["tree", "depth", "key", "weight", "legacy"]].tolist()
         self.subtrees = [
             Subtree(
                 trees[tree],
@@ -71,9 +69,7 @@ class Tops:
                 self._sapling.ranks[tree],
                 chooser.spent_features(legacy),
             )
-            for tree, depth, key, weight, legacy in self._open[
-                ["tree", "depth", "key", "weight", "legacy"]
-            ].tolist()
+            for tree, depth, key, weight, legacy in fields
         ]
 
     def request(self) -> Count:

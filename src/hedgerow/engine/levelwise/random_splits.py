@@ -7,9 +7,11 @@ import numpy as np
 from hedgerow.engine.counts import BATCH
 from hedgerow.engine.draws import Draws, draw, draw_batch, n_weighted, put_back
 from hedgerow.engine.grow import Limits
-from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, totals_of, weigh, width_of
+from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, totals_of, weigh
 from hedgerow.engine.levelwise.branching import LEAF, TRY_AGAIN
-from hedgerow.engine.levelwise.grower import RISKY_HALVINGS, Chooser, Lists
+from hedgerow.engine.levelwise.chooser import Chooser
+from hedgerow.engine.levelwise.frontier import Lists
+from hedgerow.engine.levelwise.requests import width_of
 from hedgerow.engine.levelwise.sapling import Sapling
 from hedgerow.engine.scores import BEST, NO_CUT, best_split, cut_of, gain_bits, gain_of
 from hedgerow.engine.training import Growth
@@ -55,6 +57,7 @@ class RandomSplits(Chooser):
     """Each node takes the best cut of the features that it draws."""
 
     candidate = np.dtype([("merit", np.int32), ("side", np.int32), ("is_spent", np.bool_)])
+    gain_field = "merit"
 
     def __init__(self, sapling: Sapling, growth: Growth, pools: list[np.ndarray], n_features: int) -> None:
         totals = zip(sapling.n_rows.tolist(), sapling.roots["weight"].tolist(), strict=True)
@@ -97,10 +100,9 @@ class RandomSplits(Chooser):
     def score(self, batch: Batch, first: int, end: int, candidates: np.ndarray) -> None:
         _score(batch, first, end, self._scoring, new_sums(self._n_classes), candidates)
 
-    def prefer(self, safe: np.ndarray, candidates: np.ndarray) -> None:
-        merits, loss = candidates["merit"], RISKY_HALVINGS * _DOUBLING
+    def halve_gains(self, candidates: np.ndarray, n_times: int) -> None:
+        merits, loss = candidates["merit"], n_times * _DOUBLING
         merits[merits >= loss] -= loss
-        np.copyto(candidates, safe, where=safe["merit"] > merits)
 
     def choose(self, batch: Batch, candidates: np.ndarray, choices: np.ndarray) -> None:
         if (n_needed := self._n_spent + len(candidates) + BATCH * len(choices)) > len(self._spent.links):

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numba import uint64
 
 from hedgerow.engine.nodes import LEAF_SPAN, MAX_NODES, SPAN_SHIFT
 from hedgerow.engine.tree import fields_of
+from hedgerow.runtime.kernel import inline, inline_view
 from hedgerow.runtime.state import State, array_of, require
 from hedgerow.table.bins import N_CODES, Bins, starts_of
 
@@ -40,6 +42,16 @@ class Slots(NamedTuple):
     """`widths_of` the bins."""
 
 
+@inline_view
+def classes_of(slots: Slots, owner: int) -> np.ndarray:
+    return slots.classes[slots.class_starts[owner] : slots.class_starts[owner + 1]]
+
+
+@inline
+def width_of(slots: Slots, slot: int) -> int:
+    return slots.widths[uint64(slots.features[uint64(slot)])]
+
+
 def lay_out(
     nodes: np.ndarray,
     n_classes: np.ndarray,
@@ -48,7 +60,7 @@ def lay_out(
     features: np.ndarray,
     widths: np.ndarray,
 ) -> Slots:
-    owners = np.repeat(np.arange(len(nodes)), n_features)
+    owners = np.arange(len(nodes)).repeat(n_features)
     starts = starts_of(n_classes[owners] * widths[features])
     nodes = np.ascontiguousarray(nodes)
     return Slots(

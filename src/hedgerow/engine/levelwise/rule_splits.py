@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, totals_of, weigh, width_of
+from hedgerow.engine.levelwise.batch import Batch, Sums, new_sums, read_slot, totals_of, weigh
 from hedgerow.engine.levelwise.boundaries import keep_boundaries
 from hedgerow.engine.levelwise.branching import LEAF, MULTIWAY, heaviest_code
-from hedgerow.engine.levelwise.grower import RISKY_HALVINGS, Chooser, Lists
+from hedgerow.engine.levelwise.chooser import Chooser
+from hedgerow.engine.levelwise.frontier import Lists
+from hedgerow.engine.levelwise.requests import width_of
 from hedgerow.engine.scores import GINI, NO_CUT, best_split, cut_of
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.table.bins import N_CODES, Bins
@@ -55,6 +57,7 @@ class RuleSplits(Chooser):
             ("min_side", np.int64),
         ]
     )
+    gain_field = "gain"
     tries_all = True
 
     def __init__(self, bins: Bins, n_classes: int, rules: Rules, min_split: int, max_depth: int) -> None:
@@ -76,10 +79,9 @@ class RuleSplits(Chooser):
         )
         _score(batch, first, end, self._rules, self._n_levels, scratch, candidates)
 
-    def prefer(self, safe: np.ndarray, candidates: np.ndarray) -> None:
+    def halve_gains(self, candidates: np.ndarray, n_times: int) -> None:
         for name in ("gain", "score"):
-            candidates[name] /= 2**RISKY_HALVINGS
-        np.copyto(candidates, safe, where=safe["gain"] > candidates["gain"])
+            candidates[name] /= 2**n_times
 
     def choose(self, batch: Batch, candidates: np.ndarray, choices: np.ndarray) -> None:
         self.n_cuts_scored += _choose(batch, candidates, self._rules, choices)
@@ -140,9 +142,8 @@ def _branch_by_level(scratch: Scratch, n_classes: int, width: int, min_side: int
     for code in range(width):
         if sums.sizes[code] >= min_side and code != heaviest:
             for label in range(n_classes):
-                branches[n_branches, label] = sums.left[label, code] - (
-                    sums.left[label, code - 1] if code else 0
-                )
+                below = sums.left[label, code - 1] if code else 0
+                branches[n_branches, label] = sums.left[label, code] - below
                 branches[0, label] -= branches[n_branches, label]
             n_branches += 1
     return n_branches if sums.sizes[heaviest] >= min_side else 0

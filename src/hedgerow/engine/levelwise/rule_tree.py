@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 from hedgerow.engine.levelwise.grower import grow
 from hedgerow.engine.levelwise.rule_splits import GAIN_RATIO, Rules, RuleSplits
 from hedgerow.engine.levelwise.sapling import Counts, Sapling
-from hedgerow.engine.nodes import MAX_FEATURES, MAX_NODES
+from hedgerow.engine.nodes import LOWER_HALF, MAX_FEATURES, MAX_NODES
 from hedgerow.engine.pruning import prune_by_cost
 from hedgerow.engine.tree import Tree, class_weights, fields_of
 from hedgerow.errors import HedgerowError
@@ -73,10 +73,9 @@ def _rank_levels(by_level: np.ndarray, level_starts: np.ndarray, n_rows: int, ke
         seen = 1 + np.flatnonzero(table[1:].any(axis=1))
         shares = table[seen] / table[seen].sum(axis=1, keepdims=True)
         favoured = (shares - table.sum(axis=0) / table.sum()).argmax(axis=1)
+        in_order = seen[np.lexsort((shares[:, -1], favoured))]
         ranks[own] = 0
-        ranks[own][seen[np.lexsort((shares[:, -1], favoured))]] = 1 + np.arange(len(seen)) * (
-            N_CODES - 1
-        ) // len(seen)
+        ranks[own][in_order] = 1 + np.arange(len(seen)) * (N_CODES - 1) // len(seen)
     return ranks.astype(np.uint8)
 
 
@@ -91,7 +90,7 @@ def prune_by_errors(tree: Tree, bins: Bins, n_classes: int, row_weight: float, c
     totals = weights.sum(axis=1, dtype=np.int64)
     # The bound is slow to compute, and most nodes are small and alike.
     cases, case_of = np.unique(totals << 32 | totals - weights.max(axis=1), return_inverse=True)
-    rows, errors = (cases >> 32) / row_weight, (cases & 0xFFFFFFFF) / row_weight
+    rows, errors = (cases >> 32) / row_weight, (cases & LOWER_HALF) / row_weight
     costs = (rows * error_bound(errors, rows, confidence))[case_of]
     costs[continues_chain(tree, bins)] = np.inf  # a multiway split stays or goes as a whole
     return prune_by_cost(tree, weights, costs)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow.engine.levelwise.batch import OPEN_NODE, Batch
+from hedgerow.engine.levelwise.batch import NO_PARENT, OPEN_NODE, Batch
 from hedgerow.engine.levelwise.branching import branch, new_workspace
 from hedgerow.engine.levelwise.requests import COUNT_BYTES, Census, Count, Request, Slots, Source
 from hedgerow.engine.nodes import LEAF_SPAN, MAX_NODES
@@ -69,9 +69,8 @@ class Sapling:
         self.keys = np.array([tree_key(seed, number, ROWS_STREAM) for number in numbers], np.int64)
         self.ranks = np.zeros((len(numbers), counts.bins.level_starts[-1]), np.uint8)
         self.n_rows = np.zeros(len(numbers), np.int64)
-        weights = self._take_census(
-            counts, rank, redraws, [tree_key(seed, number, RANKS_STREAM) for number in numbers]
-        )
+        rank_keys = [tree_key(seed, number, RANKS_STREAM) for number in numbers]
+        weights = self._take_census(counts, rank, redraws, rank_keys)
 
         owners, labels = np.nonzero(weights)
         n_tallies = np.bincount(owners)
@@ -81,7 +80,7 @@ class Sapling:
         self.nodes = nodes_of(0, LEAF_SPAN, n_tallies, self.roots["first_tally"])
         self.roots["index"] = self.roots["tree"] = np.arange(len(numbers))
         self.roots["key"] = [tree_key(seed, number, ROOT_STREAM) for number in numbers]
-        self.roots["weight"], self.roots["parent"] = weights.sum(axis=1), -1
+        self.roots["weight"], self.roots["parent"] = weights.sum(axis=1), NO_PARENT
 
     def _take_census(self, counts: Counts, rank: Ranker, redraws: bool, rank_keys: list[int]) -> np.ndarray:
         """Fill in the ranks and the counts of rows, and return each tree's class weights."""

@@ -113,7 +113,7 @@ class _Positions:
         self.places = np.zeros(len(request.keys), PLACE)
         roots = self.places[trees]
         roots["tree"], roots["start"], roots["stop"] = range(trees.start, trees.stop), starts[:-1], starts[1:]
-        self._keys, self._ranks = request.keys.copy(), request.ranks.copy()
+        self._identity = _identity_of(request)
         self._nodes = np.full(len(request.keys), LEAF_SPAN << SPAN_SHIFT)
 
     def leads_to(self, request: Count) -> bool:
@@ -121,17 +121,16 @@ class _Positions:
         old, new = self._nodes, request.nodes[: len(self._nodes)]
         return (
             len(old) == len(new)
-            and np.array_equal(self._keys, request.keys)
-            and np.array_equal(self._ranks, request.ranks)
-            and not _is_split(old[old != new]).any()
+            and self._identity == _identity_of(request)
+            and not np.count_nonzero(_is_split(old[old != new]))
         )
 
     def advance(self, request: Count, rows: Rows, n_threads: int) -> None:
         """Send the entries through the splits that are new, a level at a time."""
-        nodes, old_places = request.nodes, self.places
-        places = self.places = np.zeros(len(nodes), PLACE)
-        places.view(np.int64)[: old_places.view(np.int64).size] = old_places.view(np.int64)
-        reached = np.flatnonzero(nodes[: len(self._nodes)] != self._nodes)
+        nodes, known = request.nodes, self.places.view(np.int64)  # records would be copied field by field
+        self.places = np.zeros(len(nodes), PLACE)
+        self.places.view(np.int64)[: len(known)] = known
+        (reached,) = (nodes[: len(self._nodes)] != self._nodes).nonzero()
         self._nodes = nodes.copy()
         while len(splits := reached[_is_split(nodes[reached])]):
             self._divide(request, rows, splits, n_threads)
@@ -144,18 +143,15 @@ class _Positions:
         def divide_some(first: int, end: int) -> None:
             spare = np.empty(sizes[first:end].max() + 1, np.int64)
             column = np.empty(len(rows.labels) if len(rows.zero_codes) else 0, np.uint8)
-            divide(
-                rows,
-                request.ranks,
-                request.nodes,
-                splits[first:end],
-                self.places,
-                self.entries,
-                spare,
-                column,
-            )
+            some = splits[first:end]
+            divide(rows, request.ranks, request.nodes, some, self.places, self.entries, spare, column)
 
         share_out(divide_some, sizes * _STEPS_TO_DIVIDE, n_threads)
+
+
+def _identity_of(request: Count) -> tuple[bytes, bytes]:
+    """What tells the request's trees from any others."""
+    return request.keys.tobytes(), request.ranks.tobytes()
 
 
 def _is_split(nodes: np.ndarray) -> np.ndarray:

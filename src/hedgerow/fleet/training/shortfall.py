@@ -7,7 +7,7 @@ leaves below would lack those rows, and a site that holds mostly one class would
 import numpy as np
 from numba import uint64
 
-from hedgerow.engine.levelwise.requests import Count, Slots
+from hedgerow.engine.levelwise.requests import Count, Slots, classes_of, width_of
 from hedgerow.engine.nodes import LOWER_HALF, link_of
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.table.bins import N_CODES
@@ -30,10 +30,10 @@ def _scale(
     tables: np.ndarray,
 ) -> None:
     for slot in range(len(slots.features)):
-        owner, width = slots.owners[slot], slots.widths[slots.features[slot]]
+        owner, width = slots.owners[slot], width_of(slots, slot)
         if not marks[owner]:
             continue
-        n_classes = slots.class_starts[owner + 1] - slots.class_starts[owner]
+        n_classes = len(classes_of(slots, owner))
         margin[:width] = 0
         for position in range(n_classes):
             row = tables[slots.starts[slot] + position * width :]
