@@ -19,7 +19,7 @@ import scipy.sparse
 
 import hedgerow
 from hedgerow.fleet.addresses import Listener
-from hedgerow.fleet.serving import app
+from hedgerow.fleet.serving import app, bodies
 from hedgerow.fleet.serving.served import Served, Slot
 from hedgerow.methods.base import TableClassifier
 
@@ -141,6 +141,13 @@ def test_a_bad_cell_is_named(client, loan_records, change, words):
     assert words in response.json()["error"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_body_saved_on_windows_is_read(client, loan_records, encoding):
+    text = json.dumps({**loan_records[0], "income": float("nan")})
+    answers = [probabilities(client.post("/predict", content=text.encode(x))) for x in ("ascii", encoding)]
+    np.testing.assert_array_equal(*answers)
+
+
 def test_errors_are_json(client):
     for response, status, words in [
         (client.post("/predict", content=b"{"), 400, "not JSON"),
@@ -166,20 +173,21 @@ def test_no_body_is_a_fault_of_the_server(client, loan_records):
         value[place] = mutated(value[place])
         return value
 
-    bodies = {
+    requests = {
         "/predict": loan_records[:2],
         "/v2/models/loans/infer": {"id": "1", "inputs": tensors_of(loan_records[:2]), "parameters": None},
     }
     statuses = {
         client.post(path, content=json.dumps(mutated(body))).status_code
-        for path, body in bodies.items()
+        for path, body in requests.items()
         for _ in range(200)
     }
     assert statuses == {200, 400}
 
 
 def test_bodies_have_a_limit(client, monkeypatch):
-    monkeypatch.setattr(app, "MAX_BODY_BYTES", 1000)
+    for module in (app, bodies):
+        monkeypatch.setattr(module, "MAX_BODY_BYTES", 1000)
     packed = {"content": gzip.compress(b" " * 2000), "headers": {"Content-Encoding": "gzip"}}
     for body in ({"content": b" " * 2000}, {"content": iter([b" " * 600] * 3)}, packed):
         assert client.post("/predict", **body).status_code == 413

@@ -3,26 +3,27 @@
 import json
 import secrets
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from hedgerow.errors import HedgerowError
 from hedgerow.fleet.addresses import Listener, is_loopback
 from hedgerow.fleet.serving import description, tensors
+from hedgerow.fleet.serving.bodies import MAX_BODY_BYTES, plain_cells, read_json, unpacked
 from hedgerow.fleet.serving.metrics import Metrics
 from hedgerow.fleet.serving.served import Served, Slot
-from hedgerow.fleet.web import bearer_token, new_app, running, too_large, unauthorised
+from hedgerow.fleet.web import bearer_token, new_app, running, unauthorised
 from hedgerow.table.values import Values
 
-MAX_BODY_BYTES = 32 << 20
 MAX_CELLS = 1 << 24
 _MOST_BYTES_INLINE = 1 << 14
 """A request this small is answered sooner than a thread could take it over."""
@@ -141,7 +142,7 @@ class _Routes:
         started, served = time.perf_counter(), self._served(request)
         try:
             if encoding := request.headers.get("content-encoding"):
-                body = await run_in_threadpool(_unpacked, body, encoding)
+                body = await run_in_threadpool(unpacked, body, encoding)
             if len(body) <= _MOST_BYTES_INLINE:
                 response, n_rows = reply(served, request, body)
             else:
@@ -155,16 +156,16 @@ class _Routes:
         return response
 
     def _reply_to_records(self, served: Served, _: Request, body: bytes) -> tuple[Response, int]:
-        values = _within_limit(served, _values_of_records(served, tensors.read_json(body)))
+        values = _within_limit(served, _values_of_records(served, read_json(body)))
         labels, probabilities = served.answer(values)
         predictions = [
             {"label": label, "probabilities": dict(zip(served.classes, shares, strict=True))}
-            for label, shares in zip(tensors.plain_cells(labels), probabilities.tolist(), strict=True)
+            for label, shares in zip(plain_cells(labels), probabilities.tolist(), strict=True)
         ]
         fields = {"model": self._slot.name, "version": served.version, "predictions": predictions}
         if warning := served.warning:
             fields["warning"] = warning
-        return Response(json.dumps(fields), media_type=_JSON), values.n_rows
+        return Response(to_json(fields), media_type=_JSON), values.n_rows
 
     def _reply_to_tensors(self, served: Served, request: Request, body: bytes) -> tuple[Response, int]:
         reader = served.reader
@@ -188,7 +189,7 @@ def _values_of_records(served: Served, records: Any) -> Values:
         return served.reader.matrix_values(records)
     if kinds != {dict}:
         raise HedgerowError('Send one record, as in {"column": 1.5}, or a list of one or more records.')
-    names = dict.fromkeys(name for record in records for name in record)
+    names = dict.fromkeys(chain.from_iterable(records))
     _refuse_over(len(records), max(len(names), served.reader.schema.n_columns))
     return served.reader.values({name: [record.get(name) for record in records] for name in names})
 
@@ -202,15 +203,3 @@ def _refuse_over(n_rows: int, per_row: int) -> None:
     if n_rows > 1 and n_rows * per_row > MAX_CELLS:
         most = max(MAX_CELLS // per_row, 1)
         raise HTTPException(413, f"The request has {n_rows:,} rows. Send at most {most:,} at a time.")
-
-
-def _unpacked(body: bytes, encoding: str) -> bytes:
-    if encoding == "identity":
-        return body
-    try:
-        unpacked = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY_BYTES + 1)
-    except zlib.error:
-        raise HedgerowError("The body has a Content-Encoding, but is neither gzip nor deflate.") from None
-    if len(unpacked) > MAX_BODY_BYTES:
-        raise too_large(MAX_BODY_BYTES)
-    return unpacked

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.fleet.serving.bodies import plain_cells
 from hedgerow.fleet.serving.cells import Reader
-from hedgerow.fleet.serving.tensors import plain_cells
 from hedgerow.fleet.web import log
 from hedgerow.methods.base import TableClassifier
 from hedgerow.scoring.drift import Departure, GapTally, drift_warning
@@ -118,4 +118,5 @@ class Slot:
     """Where the model in service is found. A request keeps the one that it began with, so a swap is safe."""
 
     def __init__(self, name: str, served: Served | None = None) -> None:
-        self.name, self.served = name, served
+        self.name = name.encode(errors="replace").decode()  # a file's name need not be UTF-8
+        self.served = served

@@ -1,14 +1,15 @@
 """The bodies of the Open Inference Protocol (KServe v2), with its extension for binary tensors."""
 
-import json
 import math
 import struct
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from hedgerow.errors import HedgerowError
+from hedgerow.fleet.serving.bodies import plain_cells, read_json
 from hedgerow.table.kinds import TEMPORAL, Kind
 from hedgerow.table.names import listed
 from hedgerow.table.schema import Schema
@@ -34,13 +35,6 @@ class Inference:
     outputs: dict[str, bool]
     """The outputs to give, and whether each goes as bytes."""
     id: Any
-
-
-def read_json(body: bytes) -> Any:
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise HedgerowError(f"The body is not JSON: {error}.") from None
 
 
 def read_inference(body: bytes, header_length: str | None, schema: Schema) -> Inference:
@@ -141,19 +135,12 @@ def write_inference(
         outputs.append(output)
     if inference.id is not None:
         fields = {**fields, "id": inference.id}
-    header = json.dumps({**fields, "outputs": outputs}).encode()
+    header = to_json({**fields, "outputs": outputs})
     return b"".join([header, *tails]), len(header) if tails else None
 
 
 def datatype_of(array: np.ndarray) -> str:
     return {"b": "BOOL", "i": "INT64", "u": "UINT64", "f": "FP64"}.get(array.dtype.kind, "BYTES")
-
-
-def plain_cells(array: np.ndarray) -> list[Any]:
-    """As JSON can hold them."""
-    if array.dtype.kind == "S":
-        return [cell.decode() for cell in array.tolist()]
-    return (array.astype(str) if array.dtype.kind in "mM" else array).tolist()
 
 
 def describe_inputs(schema: Schema) -> list[dict[str, Any]]:
