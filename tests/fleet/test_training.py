@@ -222,6 +222,15 @@ def test_scores_are_of_held_out_rows(wire, readings):
     json.dumps(sites.scores, allow_nan=False)
 
 
+def test_a_site_without_a_column_that_may_go_missing_can_score(wire, readings):
+    model = hedgerow.GranuleClassifier(may_go_missing=["hours"], n_estimators=4, random_state=0)
+    model.fit(readings["a"].drop("status"), readings["a"]["status"])
+    sites = wire({name: readings[name].drop("hours") for name in "bc"})
+    sites.train(holdout=0.25)
+    sites.model = model
+    assert sites.coordinator.score("", 2)["kappa"] > 0.2
+
+
 def test_copies_of_rows_do_not_flatter_a_score(wire):
     rng = np.random.default_rng(0)
     noise = pa.table({"x": rng.random(500), "z": rng.random(500), "status": rng.integers(2, size=500)})

@@ -63,10 +63,8 @@ def _column_from_state(fields: State) -> ColumnSurvey:
     found = ColumnSurvey(repeats=bool(fields["repeats"]), spelling=texts([fields["spelling"]])[0])
     from_note(found.spelling)
     if "levels" in fields:
-        levels, rows = (
-            pa.array(texts(fields["levels"]), pa.large_string()),
-            array_of(fields, "rows", np.int64),
-        )
+        levels = pa.array(texts(fields["levels"]), pa.large_string())
+        rows = array_of(fields, "rows", np.int64)
         require(np.all((rows > 0) & (rows < 1 << 31)), "a level's rows are out of range")
         found = replace(found, counts=pa.table({"level": levels, "rows": rows}))
     if (origin := fields.get("origin")) is not None:

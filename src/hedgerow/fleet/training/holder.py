@@ -224,7 +224,8 @@ def _as_in_training(table: Table, schema: Schema) -> Table:
     if schema.names is None:
         raise Refusal("the model's columns have no names, so they cannot be matched to its table's.")
     reader, positions = Reader(schema), find_names(schema.names, table.names or [])
-    if lacking := [schema.names[at] for at in schema.features if positions[at] < 0]:
+    needed = [at for at in schema.features.tolist() if at not in schema.optional]
+    if lacking := [schema.names[at] for at in needed if positions[at] < 0]:
         raise Refusal(f"it lacks the model's column {lacking[0]!r}.")
     arrays = [
         reader.read(column, table.column(at) if at >= 0 else pa.nulls(table.n_rows))
