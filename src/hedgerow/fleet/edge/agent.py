@@ -12,9 +12,9 @@ from pathlib import Path
 from hedgerow.errors import HedgerowError
 from hedgerow.fleet.addresses import Listener
 from hedgerow.fleet.database import Row
-from hedgerow.fleet.edge.census import RowCounter
 from hedgerow.fleet.edge.home import Home
 from hedgerow.fleet.edge.models import Models
+from hedgerow.fleet.edge.row_counter import RowCounter
 from hedgerow.fleet.link import Unreachable
 from hedgerow.fleet.messages import BadMessage, decode, encode, message_from, whole_number
 from hedgerow.fleet.reports import MOST_CHARACTERS, MOST_LISTED, MOST_SUMMARIES, Facts, Sync
