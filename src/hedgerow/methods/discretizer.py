@@ -46,10 +46,8 @@ class BoundaryDiscretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator
 
     def _fit(self, data: TrainingSet) -> None:
         _refuse_sparse(data.values)
-        table, n_classes = (
-            with_short_edges(data.binned, data.schema, data.values, data.n_threads),
-            len(data.classes),
-        )
+        table = with_short_edges(data.binned, data.schema, data.values, data.n_threads)
+        n_classes = len(data.classes)
         shard = Shard(table, make_bag(data.labels, n_classes, data.weights, None), data.n_threads)
         counts = Counts(shard, table.bins, n_classes)
         self.bins_ = find_intervals(counts, _CRITERIA[self.criterion], rows_stood_for(data), data.n_threads)

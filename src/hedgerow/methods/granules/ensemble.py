@@ -90,12 +90,8 @@ class Ensemble:
         for member in self.members:
             rows = np.flatnonzero(gaps.lie_within(gaps.bits_of(member.missing)))
             if len(rows):
-                votes.add(
-                    rows,
-                    learner_proba(member.learner, values.take_ascending(rows), n_threads),
-                    member.weight,
-                    hard,
-                )
+                proba = learner_proba(member.learner, values.take_ascending(rows), n_threads)
+                votes.add(rows, proba, member.weight, hard)
         return votes
 
     def members_proba(self, values: Values, gaps: Gaps, hard: bool, n_threads: int) -> np.ndarray:

@@ -48,10 +48,8 @@ class Tolerance:
         """The share of the ordered pairs of rows that are tolerant on `columns` and differ in class."""
         n_pairs = ceil(log(2 / RISK) / (2 * max_error**2)) if max_error else 0  # Hoeffding's inequality
         max_steps = n_pairs * _STEPS_PER_SAMPLED_PAIR or inf
-        tuples = self.tuples(
-            columns,
-            min(max_steps / STEPS_TO_SORT_A_ROW, _MAX_CELLS / (1 + len(columns))) if max_error else inf,
-        )
+        max_tuples = min(max_steps / STEPS_TO_SORT_A_ROW, _MAX_CELLS / (1 + len(columns)))
+        tuples = self.tuples(columns, max_tuples if max_error else inf)
         if tuples and (count := count_mixed_pairs(tuples, self.reaches[columns], max_steps)) is not None:
             return Entropy(count / int(tuples.counts.sum()) ** 2, 0.0)
         rng = np.random.default_rng(seed)

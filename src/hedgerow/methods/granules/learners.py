@@ -17,6 +17,7 @@ from hedgerow.methods.granules.statistics import row_blocks
 from hedgerow.methods.network import Network
 from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.state import State, array_of, require
+from hedgerow.scoring.folds import deal
 from hedgerow.table.values import Values
 
 N_NETWORKS = 3
@@ -81,10 +82,8 @@ class Networks:
 
     @classmethod
     def from_state(cls, state: State, n_columns: int, n_classes: int) -> "Networks":
-        encoding, labels = (
-            Encoding.from_state(state["encoding"], n_columns),
-            array_of(state, "labels", np.int64),
-        )
+        encoding = Encoding.from_state(state["encoding"], n_columns)
+        labels = array_of(state, "labels", np.int64)
         require(
             len(labels) and np.all(np.diff(labels, prepend=-1, append=n_classes) > 0),
             "a member's classes are wrong",
@@ -128,12 +127,11 @@ class Foreign:
         unseeded = [name for name in parameters if name.endswith("random_state") and parameters[name] is None]
         template = clone(template).set_params(**dict.fromkeys(unseeded, int(rng.integers(1 << 31))))
         n_rows = len(examples.labels)
-        folds, unseen = np.empty(n_rows, np.int64), np.full((n_rows, examples.n_classes), np.nan)
-        folds[np.lexsort((rng.random(n_rows), examples.labels))] = np.arange(n_rows) % N_FOLDS
+        folds = deal(examples.labels, np.arange(n_rows), N_FOLDS, rng)
+        unseen = np.full((n_rows, examples.n_classes), np.nan)
         for fold in range(N_FOLDS if n_rows >= N_FOLDS else 0):
-            unseen[folds == fold] = cls._fit_on(examples, folds != fold, template).proba(
-                examples.inputs[folds == fold]
-            )
+            is_held = folds == fold
+            unseen[is_held] = cls._fit_on(examples, ~is_held, template).proba(examples.inputs[is_held])
         return cls._fit_on(examples, slice(None), template), unseen
 
     @classmethod

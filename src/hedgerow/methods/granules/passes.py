@@ -111,14 +111,14 @@ class Passes:
         self.n_rows, self.n_classes = len(data.labels), len(data.classes)
         self._grove = Grove.of(data, weights)
         self._row_weights = np.ones(self.n_rows) if weights is None else weights
-        self._counts = self._row_weights > 0  # a class may have been given no weight
+        self._has_weight = self._row_weights > 0  # a class may have been given no weight
         # A gap in a column that is empty or constant hides nothing.
         self.in_use = np.sort(data.binned.bins.columns[data.binned.varying]).astype(np.int64)
         self._gaps = Gaps.of(data.values, columns_with_gaps(data.values, self.in_use))
         self.gap_columns = self._gaps.columns
         # Every sample takes its rows in this order, so that a granule's sample holds all its trial rows.
         self._turns = np.random.default_rng(seed).permutation(self.n_rows)
-        self.trial_rows = self._sample(np.flatnonzero(self._counts), MAX_SCORED_ROWS)
+        self.trial_rows = self._sample(np.flatnonzero(self._has_weight), MAX_SCORED_ROWS)
         """The rows on which members and fallback are weighed against each other."""
 
     def _sample(self, rows: np.ndarray, most: int) -> np.ndarray:
@@ -127,26 +127,24 @@ class Passes:
     @cached_property
     def patterns(self) -> RowCounts:
         """The rows' gaps, as the bits of a `Gaps` over `gap_columns`."""
-        return RowCounts.of(self._gaps.bits[self._counts])
+        return RowCounts.of(self._gaps.bits[self._has_weight])
 
     def class_weights(self, lacking: np.ndarray) -> np.ndarray:
         """Each class's weight, in rows of the mean weight, among the rows that lack all the given columns."""
         rows = np.flatnonzero(self._gaps.hold_all(lacking))
         weights = np.bincount(self.data.labels[rows], self._row_weights[rows], self.n_classes)
-        return weights / self._row_weights[self._counts].mean()
+        return weights / self._row_weights[self._has_weight].mean()
 
     def entropies(
         self, column_sets: list[np.ndarray], radius: float, complete_rows_only: bool, seed: int
     ) -> list[Entropy]:
         if not column_sets:
             return []
-        ordered, reaches = (
-            ordered_columns(self.data.schema, column_sets),
-            np.zeros(self.data.schema.n_columns),
-        )
+        schema = self.data.schema
+        ordered, reaches = ordered_columns(schema, column_sets), np.zeros(schema.n_columns)
         reaches[ordered] = reaches_of(radius, Moments.of(self.data.values, ordered, self.weights).deviations)
-        complete = self._counts & ~self._gaps.bits.any(axis=1)
-        rows = np.flatnonzero(complete if complete_rows_only and complete.any() else self._counts)
+        complete = self._has_weight & ~self._gaps.bits.any(axis=1)
+        rows = np.flatnonzero(complete if complete_rows_only and complete.any() else self._has_weight)
         weights = None if self.weights is None else whole_weights(self.weights[rows])
         tolerance = Tolerance(self.data.values.take_ascending(rows), self.data.labels[rows], weights, reaches)
         return map_in_threads(
@@ -158,7 +156,7 @@ class Passes:
 
     def train(self, missing: np.ndarray, seed: int) -> Trained:
         """The member for the maximal granule of `missing`."""
-        covered = self._gaps.lie_within(self._gaps.bits_of(missing)) & self._counts
+        covered = self._gaps.lie_within(self._gaps.bits_of(missing)) & self._has_weight
         rows, learning = np.flatnonzero(covered), self.learning
         share = float(self._row_weights[rows].sum() / self._row_weights.sum())
         learner: Learner
