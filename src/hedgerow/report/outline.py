@@ -1,6 +1,6 @@
 """A rule tree as branches that people would draw: the chain of a multiway split is one fork again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,21 +29,16 @@ class Test(NamedTuple):
         return bool(self.codes & 1)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Branch:
     node: int
-    depth: int = 0
-    parent: "Branch | None" = field(default=None, repr=False)
-    tests: dict[int, Test] = field(default_factory=dict)
+    depth: int
+    test: Test
+    """The root's is of no feature."""
+    tests: dict[int, Test]
     """The last test of each feature on the way here, in the order first met."""
-    feature: int = -1
-    """The feature of its own test; the root has none."""
-    children: list["Branch"] = field(default_factory=list, repr=False)
-    n_leaves: int = 0
-
-    @property
-    def test(self) -> Test:
-        return self.tests[self.feature]
+    children: Sequence["Branch"] = field(default=(), repr=False)
+    n_leaves: int = 1
 
 
 class Outline:
@@ -52,7 +47,8 @@ class Outline:
         self.bins, self.n_classes, self._ranks = forest.bins, forest.n_classes, tree.ranks
         self.weights = class_weights(tree, forest.n_classes)
         """The training weight of each class at each node."""
-        self._fields = [part.tolist() for part in fields_of(tree.nodes)]
+        *self._fields, is_leaf = (part.tolist() for part in fields_of(tree.nodes))
+        self._n_numeric, self._edge_starts = self.bins.n_numeric, self.bins.edge_starts.tolist()
         self._continues = continues_chain(tree, forest.bins).tolist()
         self._all_codes = [(4 << n_edges) - 1 for n_edges in self.bins.n_edges.tolist()] + [
             sum(1 << rank for rank in set(self.ranks_of(feature).tolist()))
@@ -60,19 +56,19 @@ class Outline:
         ]
         self.branches: list[Branch] = []
         """All of them, each before its children."""
-        waiting = [Branch(node=0)]
+        waiting = [Branch(0, 0, Test(-1, 0, 0), {})]
         while waiting:
             self.branches.append(branch := waiting.pop())
-            branch.children = self._fork(branch)
-            waiting += reversed(branch.children)
+            if not is_leaf[branch.node]:
+                branch.children = self._fork(branch)
+                waiting += reversed(branch.children)
         for branch in reversed(self.branches):
-            branch.n_leaves = sum(child.n_leaves for child in branch.children) or 1
+            if branch.children:
+                branch.n_leaves = sum([child.n_leaves for child in branch.children])
 
     def _fork(self, branch: Branch) -> list[Branch]:
-        lows, spans, features, links, is_leaf = self._fields
+        lows, spans, features, links = self._fields
         node, feature = branch.node, features[branch.node]
-        if is_leaf[node]:
-            return []
         rest = among = self.all_codes(feature) if feature not in branch.tests else branch.tests[feature].codes
         ways: list[tuple[int, int]] = []
         while not ways or self._continues[node]:
@@ -80,23 +76,18 @@ class Outline:
             ways.append((node + links[node], rest & left))
             node, rest = node + links[node] + 1, rest & ~left
         ways.append((node, rest))
-        ways.sort(key=lambda way: (way[1] < 2, lowest_code(way[1])))  # by value, a branch for gaps alone last
-        return [
-            Branch(
-                child,
-                branch.depth + 1,
-                branch,
-                branch.tests | {feature: Test(feature, codes, among)},
-                feature,
-            )
-            for child, codes in ways
-        ]
+        ways.sort(key=lambda way: lowest_code(way[1]) if way[1] > 1 else N_CODES)  # gaps alone come last
+        children = []
+        for child, codes in ways:
+            test = Test(feature, codes, among)
+            children.append(Branch(child, branch.depth + 1, test, {**branch.tests, feature: test}))
+        return children
 
     def all_codes(self, feature: int) -> int:
         return self._all_codes[feature]
 
     def is_category(self, feature: int) -> bool:
-        return feature >= self.bins.n_numeric
+        return feature >= self._n_numeric
 
     def ranks_of(self, feature: int) -> np.ndarray:
         """A category's rank for a gap, and then for each level."""
@@ -109,9 +100,10 @@ class Outline:
 
     def bounds(self, feature: int, codes: int, among: int) -> tuple[float | None, float | None]:
         """The edges that the values of `codes` lie above and up to; None where `among` goes no further."""
-        edges, lowest, highest = self.bins.edges_of(feature), lowest_code(codes), codes.bit_length() - 1
-        above = float(edges[lowest - 2]) if lowest > lowest_code(among) else None
-        return above, float(edges[highest - 1]) if highest < among.bit_length() - 1 else None
+        edge, start = self.bins.edges.item, self._edge_starts[feature]
+        lowest, highest = lowest_code(codes), codes.bit_length() - 1
+        above = edge(start + lowest - 2) if lowest > lowest_code(among) else None
+        return above, edge(start + highest - 1) if highest < among.bit_length() - 1 else None
 
     def down_to(self, depth: int | None) -> Iterator[Branch]:
         return (branch for branch in self.branches if depth is None or branch.depth <= depth)
@@ -126,7 +118,7 @@ class Outline:
                 branch, rows = waiting.pop()
                 counts[branch.node] += np.bincount(own_labels[rows], minlength=self.n_classes)
                 if branch.children and len(rows):
-                    feature = branch.children[0].feature
+                    feature = branch.children[0].test.feature
                     found = codes[feature, rows]
                     found = self.ranks_of(feature)[found] if self.is_category(feature) else found
                     waiting += [(child, rows[_as_mask(child.test.codes)[found]]) for child in branch.children]

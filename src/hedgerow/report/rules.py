@@ -15,7 +15,7 @@ from hedgerow.report import picture
 from hedgerow.report.outline import Branch, Outline
 from hedgerow.report.sql import case_expression
 from hedgerow.report.wording import Wording, plain
-from hedgerow.table.labels import codes_among, codes_of_rows
+from hedgerow.table.labels import codes_of_rows
 
 _MOST_LINES_DRAWN = 48
 
@@ -53,10 +53,15 @@ class Rules:
         model._require_fitted()
         self._schema, self._classes, self._outline = model.schema_, model.classes_, Outline(model.forest_)
         self._wording, weights = Wording(self._outline, model.schema_), self._outline.weights
-        labels = model.labels_of(weights / weights.sum(axis=1, keepdims=True))
-        self._label_codes: list[int] = codes_among(model.classes_, labels).tolist()
-        self._counts = weights / model.row_weight_
-        self._counted = "training rows" if model.row_weight_ == 1 else "weighted training rows"
+        self._label_codes = weights.argmax(axis=1)
+        counted = "training rows" if model.row_weight_ == 1 else "weighted training rows"
+        self._count(weights / model.row_weight_, counted)
+
+    def _count(self, counts: np.ndarray, counted: str) -> None:
+        """`counts` are of each class at each node, and `counted` says of which rows."""
+        self._counts, self._counted = counts, counted
+        self._n_rows = counts.sum(axis=1).tolist()
+        self._n_right = counts[np.arange(len(counts)), self._label_codes].tolist()
 
     def measured_on(self, X: Any, y: Any) -> Self:
         """The same rules, with the support and confidence that they have on other rows."""
@@ -70,7 +75,7 @@ class Rules:
         if not counts.any():
             raise HedgerowError("There is no row with a label to measure the rules on.")
         measured = copy.copy(self)
-        measured._counts, measured._counted = counts, "rows given"
+        measured._count(counts, "rows given")
         return measured
 
     def __len__(self) -> int:
@@ -131,7 +136,7 @@ class Rules:
     def _labels(self) -> list[Any]:
         """Each node's class."""
         classes = list(self._classes) if self._classes.dtype.kind in "mM" else self._classes.tolist()
-        return [classes[code] for code in self._label_codes]
+        return [classes[code] for code in self._label_codes.tolist()]
 
     def _depth_that_fits(self) -> int:
         added: Counter[int] = Counter()
@@ -142,21 +147,23 @@ class Rules:
             depth, n_lines = depth + 1, n_lines + added[depth]
         return depth
 
-    def _rule(self, branch: Branch, conditions: tuple[str, ...] = ()) -> Rule:
-        counts = self._counts[branch.node]
-        rows, right = float(counts.sum()), float(counts[self._label_codes[branch.node]])
-        support = rows / float(self._counts[0].sum())
-        return Rule(conditions, self._labels[branch.node], rows, support, right / rows if rows else None)
+    def _rule(self, branch: Branch, conditions: tuple[str, ...]) -> Rule:
+        node, rows = branch.node, self._n_rows[branch.node]
+        return Rule(conditions, self._labels[node], rows, rows / self._n_rows[0], self._confidence(node))
+
+    def _confidence(self, node: int) -> float | None:
+        return self._n_right[node] / self._n_rows[node] if self._n_rows[node] else None
 
     def _title(self, branch: Branch) -> str:
         return self._wording.in_tree(branch.test) if branch.depth else "all rows"
 
     def _detail(self, branch: Branch, is_end: bool) -> str:
-        rule = self._rule(branch)
+        rows = _rows(self._n_rows[branch.node])
         if branch.children:
-            return f"{branch.n_leaves:,} leaves, " * is_end + _rows(rule.rows)
-        share = "" if rule.confidence is None else f"{percent(rule.confidence)} of "
-        return f"{plain(rule.label)} ({share}{_rows(rule.rows)})"
+            return f"{branch.n_leaves:,} leaves, " * is_end + rows
+        confidence = self._confidence(branch.node)
+        share = "" if confidence is None else f"{percent(confidence)} of "
+        return f"{plain(self._labels[branch.node])} ({share}{rows})"
 
     def _note(self, figures: str = "Figures are") -> str:
         has_levels = len(self._outline.bins.n_levels) > 0

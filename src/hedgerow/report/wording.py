@@ -25,21 +25,21 @@ def threshold(schema: Schema, column: int, edge: float) -> Any:
 class Wording:
     def __init__(self, outline: Outline, schema: Schema) -> None:
         self._outline, self._schema = outline, schema
-        self._known: dict[Test, str] = {}
-
-    def in_tree(self, test: Test) -> str:
-        """What the test adds to those above it."""
-        if test not in self._known:
-            self._known[test] = self._say(test)
-        return self._known[test]
+        self._columns = columns = outline.bins.columns.tolist()
+        self._names = [plain(schema.name_of(column)) for column in columns]
+        self._is_boolean = (schema.kinds[columns] == int(Kind.BOOLEAN)).tolist()
+        self._alone: dict[Test, str] = {}
+        self._edges: dict[tuple[int, float], str] = {}
 
     def alone(self, test: Test) -> str:
         """The test together with all those of its feature above it."""
-        return self.in_tree(test._replace(among=self._outline.all_codes(test.feature)))
+        if test not in self._alone:
+            self._alone[test] = self.in_tree(test._replace(among=self._outline.all_codes(test.feature)))
+        return self._alone[test]
 
-    def _say(self, test: Test) -> str:
-        column = int(self._outline.bins.columns[test.feature])
-        name = plain(self._schema.name_of(column))
+    def in_tree(self, test: Test) -> str:
+        """What the test adds to those above it."""
+        column, name = self._columns[test.feature], self._names[test.feature]
         if test.codes < 2:
             return f"{name} is missing"
         say = self._say_levels if self._outline.is_category(test.feature) else self._say_range
@@ -60,14 +60,19 @@ class Wording:
         above, up_to = self._outline.bounds(*test)
         if above is None and up_to is None:
             return f"{name} is not missing"
-        if int(self._schema.kinds[column]) == Kind.BOOLEAN:
+        if self._is_boolean[test.feature]:
             return f"{name} is {'true' if up_to is None else 'false'}"
-        low, high = (
-            None if edge is None else _shown(threshold(self._schema, column, edge)) for edge in (above, up_to)
-        )
-        if high is None:
+        low, high = self._say_edge(column, above), self._say_edge(column, up_to)
+        if not high:
             return f"{name} > {low}"
-        return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
+        return f"{low} < {name} <= {high}" if low else f"{name} <= {high}"
+
+    def _say_edge(self, column: int, edge: float | None) -> str:
+        if edge is None:
+            return ""
+        if (column, edge) not in self._edges:
+            self._edges[column, edge] = _shown(threshold(self._schema, column, edge))
+        return self._edges[column, edge]
 
 
 def _shown(value: Any) -> str:
