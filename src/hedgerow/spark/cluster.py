@@ -5,7 +5,7 @@ import time
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from math import ceil
@@ -176,13 +176,15 @@ class Cluster:
             try:
                 for job in jobs:
                     running.append(pool.submit(inheritable_thread_target(self._spark)(tagged), job))
-                    if len(running) == 2:
+                    if len(running) > 2:  # one waits its turn, since the second may end before the first
                         yield running[0].result()
                         running.popleft()
                 yield from (future.result() for future in running)
             finally:
-                while wait(running, timeout=0.05).not_done:  # a thread may be just about to submit its job
+                pool.shutdown(wait=False, cancel_futures=True)
+                while any(future.running() for future in running):  # one may be just about to submit its job
                     self.context.cancelJobsWithTag(tag)
+                    time.sleep(0.05)
 
     def run(
         self,

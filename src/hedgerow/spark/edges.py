@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import vstack
 
-from hedgerow.engine.levelwise.grower import runs
 from hedgerow.spark.codes import Coding
 from hedgerow.spark.parts import Part, joined
 from hedgerow.spark.rows import Rows, sample_of
@@ -58,10 +57,11 @@ def find_coding(rows: Rows, short_edges: bool) -> Coding:
     order = np.argsort(columns)
     dense, rare = frequent_and_rare(order, sizes[order], n_sampled) if is_sparse else (order, order[:0])
     order = np.concatenate([dense, rare])
+    shifts = starts_of(n_edges)[order] - starts_of(n_edges[order])[:-1]
     bins = Bins(
         np.concatenate([columns[order], categories]),
         n_edges[order],
-        edges[runs(starts_of(n_edges)[order], n_edges[order])],
+        edges[np.arange(len(edges)) + np.repeat(shifts, n_edges[order])],
         schema.n_levels[categories],
     )
     return Coding(bins, len(dense))

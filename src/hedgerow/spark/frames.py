@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame, functions, types
 from scipy.sparse import csr_array
 
 from hedgerow.errors import HedgerowError
-from hedgerow.spark.parts import BLOCK_BYTES, Block
+from hedgerow.spark.parts import BLOCK_BYTES, Block, narrowed
 from hedgerow.spark.workers import settled
 from hedgerow.table.bins import starts_of
 from hedgerow.table.inputs import Table, as_table, check_names
@@ -21,8 +21,6 @@ from hedgerow.table.kinds import to_numpy
 from hedgerow.table.names import find_names, suggestion
 
 VECTOR = "features"
-_SPARSE = 0
-"""The `type` of a sparse vector in Spark's form of one."""
 
 
 class Features(NamedTuple):
@@ -34,14 +32,14 @@ class Features(NamedTuple):
     def columns(self, frame: DataFrame) -> list[Column]:
         found = [column_named(name) for name in self.names]
         if isinstance(frame.schema[self.names[0]].dataType, types.UserDefinedType):
-            # A dense vector's indices are null, and Spark writes a null list to Arrow six times slower.
+            # Spark writes a struct to Arrow more slowly than its fields, and a null list six times slower.
             vector, none = functions.unwrap_udt(found[0]), functions.array().cast("array<int>")
-            return [vector.withField("indices", functions.coalesce(vector["indices"], none))]
+            return [vector["values"], vector["size"], functions.coalesce(vector["indices"], none)]
         return found
 
     def table(self, columns: Sequence[Any]) -> Table:
         if self.is_vector:
-            return as_table(_matrix(columns[0], self.names[0]))
+            return as_table(_matrix(self.names[0], *columns))
         return as_table(pa.table(list(columns), self.names))
 
 
@@ -109,21 +107,21 @@ def _require_plain(name: str, kind: types.DataType, advice: str) -> None:
 def blocks_of(frame: DataFrame, features: Features, label: str, weight: str | None) -> RDD:
     """The frame's rows as `Block`s, with an error in place of any that could not be made."""
     _require_plain(label, frame.schema[label].dataType, "Name a column of classes in labelCol.")
-    columns = [*features.columns(frame), column_named(label)]
+    columns = features.columns(frame)
+    n_features = len(columns)
+    columns.append(column_named(label))
     if weight is not None:
         if not isinstance(frame.schema[weight].dataType, types.NumericType):
             raise HedgerowError(f"Column {weight!r} holds no numbers, so it cannot be weightCol.")
         columns.append(column_named(weight).cast("double"))
 
     def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        n_features = len(features.names)
         for table in _gathered(settled(batches)):
             block: Block | HedgerowError
             try:
                 weights = None if weight is None else _weights(table[-1], weight)
-                block = Block.of(
-                    features.table(table.columns[:n_features]), table[n_features], label, weights
-                )
+                X = narrowed(features.table(table.columns[:n_features]))
+                block = Block.of(X, table[n_features], label, weights)
             except HedgerowError as error:
                 block = HedgerowError(str(error))
             yield pa.record_batch({"block": [pickle.dumps(block, pickle.HIGHEST_PROTOCOL)]})
@@ -162,20 +160,16 @@ def _weights(column: pa.ChunkedArray, name: str) -> np.ndarray:
     return weights
 
 
-def _matrix(vectors: Any, name: str) -> Any:
-    """Spark's vectors, or arrays of numbers, as a matrix: CSR if any vector is sparse."""
-    if isinstance(vectors, pa.ChunkedArray):
-        vectors = vectors.combine_chunks()
-    if vectors.null_count:
+def _matrix(name: str, lists: Any, sparse_sizes: Any = None, listed: Any = None) -> Any:
+    """Arrays of numbers, or the fields of Spark's vectors, as a matrix: CSR if any vector is sparse."""
+    if lists.null_count:
         raise HedgerowError(f"Column {name!r} is null in some rows. Drop them, or use NaN within a vector.")
-    is_struct = pa.types.is_struct(vectors.type)
-    lists = vectors.field("values") if is_struct else vectors
-    lengths, cells = to_numpy(pc.list_value_length(lists)), lists.flatten()
+    lengths, cells = to_numpy(pc.list_value_length(lists)), pc.list_flatten(lists)
     cells = to_numpy(cells.cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells)
-    is_sparse = to_numpy(vectors.field("type")) == _SPARSE if is_struct else np.zeros(len(lists), np.bool_)
-    sizes = (
-        np.where(is_sparse, to_numpy(vectors.field("size").fill_null(0)), lengths) if is_struct else lengths
-    )
+    is_sparse, sizes = np.zeros(len(lists), np.bool_), lengths
+    if sparse_sizes is not None:
+        is_sparse = to_numpy(sparse_sizes.is_valid())
+        sizes = np.where(is_sparse, to_numpy(sparse_sizes.fill_null(0)), lengths)
     if sizes.min() < sizes.max():
         raise HedgerowError(
             f"Column {name!r} has vectors of {sizes.min():,} and {sizes.max():,} values. Give all one size."
@@ -184,7 +178,7 @@ def _matrix(vectors: Any, name: str) -> Any:
         return cells.reshape(len(sizes), sizes[0])
     starts = starts_of(lengths)
     indices = np.arange(starts[-1]) - np.repeat(starts[:-1], lengths)
-    indices[np.repeat(is_sparse, lengths)] = to_numpy(vectors.field("indices").filter(is_sparse).flatten())
+    indices[np.repeat(is_sparse, lengths)] = to_numpy(pc.list_flatten(listed))
     if len(indices) and not 0 <= indices.min() <= indices.max() < sizes[0]:
         raise HedgerowError(f"Column {name!r} has a sparse vector with an index beyond its size.")
     matrix = csr_array(

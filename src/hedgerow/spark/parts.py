@@ -86,6 +86,16 @@ def copy_of_rows(table: Table, rows: np.ndarray) -> Table:
     return taken
 
 
+def narrowed(table: Table) -> Table:
+    """In float32 if that loses nothing. Spark's vectors hold doubles, whatever they were made from."""
+    if not isinstance(table, MatrixTable) or table.matrix.dtype != np.float64:
+        return table
+    with np.errstate(over="ignore"):
+        narrow = table.matrix.astype(np.float32)
+    is_exact = ((narrow == table.matrix) | np.isnan(narrow)).all()
+    return MatrixTable(narrow, table.names) if is_exact else table
+
+
 def in_form(table: Table, is_sparse: bool) -> Table:
     """A column of vectors may hold both kinds, and all its blocks must take the same form."""
     if isinstance(table, SparseTable) and not is_sparse:
