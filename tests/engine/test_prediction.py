@@ -8,8 +8,10 @@ import scipy.sparse
 from hedgerow.engine.bagging import RowDrawer, make_bag
 from hedgerow.engine.prediction import out_of_bag_proba, predict_proba
 from hedgerow.engine.storage import forest_from_state, forest_to_state
+from hedgerow.engine.sweep import MAX_GROUPS, vote_by_sweeps
 from hedgerow.engine.training import ROWS_STREAM, Growth, grow_forest, tree_key
 from hedgerow.engine.tree import class_weights, fields_of
+from hedgerow.engine.walk import NO_BAG
 from hedgerow.methods.base import TrainingSet
 
 
@@ -118,3 +120,16 @@ def test_more_trees_than_walk_at_once():
     data, _, forest = grown(matrix(0)[:30], n_trees=1100)
     values = data.values.take(slice(2))
     assert predict_proba(forest, values, 1) == pytest.approx(slow_shares(forest, values).mean(axis=0))
+
+
+@pytest.mark.parametrize("n_rows", [256, 1023, 1025, 2200])
+def test_sweeps_that_run_out_of_groups_or_end_within_a_lane_give_the_slow_answer(n_rows):
+    """Trees that peel off one level at a time have far more busy nodes than there are groups."""
+    rng = np.random.default_rng(0)
+    X = np.eye(400)[rng.integers(400, size=2200)] + (rng.random((2200, 400)) < 0.002)
+    data, _, forest = grown(X, n_trees=1)
+    values = data.values.take(slice(n_rows))
+    votes = np.zeros((n_rows, 3))
+    vote_by_sweeps(forest, values, slice(0, n_rows), NO_BAG, votes)
+    assert np.count_nonzero(class_weights(next(iter(forest)), 3).sum(axis=1) > 100) > MAX_GROUPS
+    assert votes / 2**32 == pytest.approx(slow_shares(forest, values)[0], abs=1e-8)

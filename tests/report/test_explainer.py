@@ -45,7 +45,7 @@ def slow_contributions(model, X, code):
 
 
 @pytest.mark.parametrize("name", ["forest", "three classes", "tree", "sparse"])
-@pytest.mark.parametrize("n_rows", [1, 100])
+@pytest.mark.parametrize("n_rows", [1, 100, 300])
 def test_contributions_are_those_of_a_plain_walk(model_named, name, n_rows):
     model, X, _ = model_named(name)
     found = Explainer(model).contributions(X[:n_rows], model.classes_[0]).values

@@ -8,7 +8,16 @@ from math import ceil, log2
 import numpy as np
 from numba import uint64
 
-from hedgerow.engine.nodes import LOWER_HALF, feature_of, is_leaf, link_of, low_of, make_node, span_of
+from hedgerow.engine.nodes import (
+    LOWER_HALF,
+    feature_of,
+    is_leaf,
+    last_left_of,
+    link_of,
+    low_of,
+    make_node,
+    span_of,
+)
 from hedgerow.engine.sparse_walk import SparseBins
 from hedgerow.engine.tree import Tree
 from hedgerow.engine.walk import Edges, Ranks, Trees
@@ -134,9 +143,7 @@ class Forest:
 def _mark_tests(nodes: np.ndarray, places: np.ndarray, n_numeric: int, is_tested: np.ndarray) -> None:
     for node in nodes:
         feature = len(places) - 1 if is_leaf(node) else feature_of(node)
-        is_tested[
-            uint64(places[uint64(feature)] + (low_of(node) + span_of(node)) * (feature < n_numeric))
-        ] = True
+        is_tested[uint64(places[uint64(feature)] + last_left_of(node) * (feature < n_numeric))] = True
 
 
 @kernel
@@ -148,7 +155,11 @@ def _renumber(
         if not is_leaf(node):
             feature, low, span = feature_of(node), low_of(node), span_of(node)
             if feature < n_numeric:
-                span = edges_before[places[feature] + low + span + 1] - edges_before[places[feature]] - low
+                span = (
+                    edges_before[places[feature] + last_left_of(node) + 1]
+                    - edges_before[places[feature]]
+                    - low
+                )
             nodes[index] = make_node(low, span, features[feature], link_of(node))
 
 

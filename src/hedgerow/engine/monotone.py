@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engine.nodes import LEAF_SPAN, feature_of, is_leaf, link_of, low_of, span_of
+from hedgerow.engine.nodes import LEAF_SPAN, feature_of, is_leaf, last_left_of, link_of, low_of
 from hedgerow.engine.tree import Tree, class_weights, fields_of, nodes_of, pack_tree
 from hedgerow.runtime.kernel import inline, kernel
 
@@ -89,7 +89,7 @@ def _move(tree: _Unfolding, leaf: int, last_unfolded: int) -> None:
         parent = tree.parents[child]
         left, feature = parent + link_of(nodes[parent]), feature_of(nodes[parent])
         lean = tree.trends[feature] * sign * (1 if child == left else -1)
-        if lean > 0 and _cut_of(nodes[parent]) and tree.box[feature, _FIRST] <= tree.box[feature, _LAST]:
+        if lean > 0 and last_left_of(nodes[parent]) and tree.box[feature, _FIRST] <= tree.box[feature, _LAST]:
             goal = _least_neighbour(tree, 2 * left + 1 - child, feature, way, goal, last_unfolded)
         child = parent
 
@@ -103,20 +103,15 @@ def _move(tree: _Unfolding, leaf: int, last_unfolded: int) -> None:
 
 
 @inline
-def _cut_of(node: int) -> int:
-    return low_of(node) + span_of(node)
-
-
-@inline
 def _draw_box(tree: _Unfolding, child: int) -> None:
     while child:
         parent = tree.parents[child]
         node = tree.nodes[parent]
         box, is_left = tree.box[feature_of(node)], child == parent + link_of(node)
         if is_left:
-            box[_LAST] = min(box[_LAST], _cut_of(node))
+            box[_LAST] = min(box[_LAST], last_left_of(node))
         else:
-            box[_FIRST] = max(box[_FIRST], _cut_of(node) + 1)
+            box[_FIRST] = max(box[_FIRST], last_left_of(node) + 1)
         box[_HAS_GAPS] &= is_left == (low_of(node) == 0)
         child = parent
 
@@ -134,7 +129,7 @@ def _least_neighbour(tree: _Unfolding, top: int, free: int, way: int, limit: int
         if is_leaf(node) or index > last_unfolded or n_visited > _MAX_VISITS:
             limit = tree.least[index, way]
             continue
-        box, cut = tree.box[feature_of(node)], _cut_of(node)
+        box, cut = tree.box[feature_of(node)], last_left_of(node)
         first, last, has_gaps = box[_FIRST], box[_LAST], box[_HAS_GAPS]
         if feature_of(node) == free:
             first, last, has_gaps = 1, 255, 0

@@ -46,6 +46,12 @@ def span_of(node: int) -> int:
 
 
 @inline
+def last_left_of(node: int) -> int:
+    """The greatest code that goes left."""
+    return low_of(node) + span_of(node)
+
+
+@inline
 def feature_of(node: int) -> int:
     return node >> FEATURE_SHIFT & (MAX_FEATURES - 1)
 

@@ -10,10 +10,21 @@ from numba import float32, uint32, uint64
 
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.nodes import LOWER_HALF, feature_of, is_leaf, link_of
-from hedgerow.engine.prediction import cells_to_walk
+from hedgerow.engine.prediction import values_to_walk
+from hedgerow.engine.sweep import (
+    MAX_GROUPS,
+    Block,
+    Groups,
+    block_of,
+    new_groups,
+    start_at_groups,
+    sweep_top,
+    sweeps_pay,
+    turn_to,
+)
 from hedgerow.engine.walk import (
     MAX_WALKS,
-    TREE_SHIFT,
+    NO_BAG,
     Cells,
     Edges,
     Ranks,
@@ -22,7 +33,9 @@ from hedgerow.engine.walk import (
     read_codes,
     row_of,
     set_aside,
+    start_at_roots,
     take_step,
+    trees_at_once,
     unless_leaf,
 )
 from hedgerow.runtime.kernel import inline, kernel
@@ -33,6 +46,7 @@ from hedgerow.table.values import Values
 _CELLS_PER_BLOCK = 1 << 19
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 16, 1 << 14
 _STEPS_PER_THREAD = _NODES_PER_THREAD = 150_000
+_STEP = np.dtype([("before", np.int64), ("place", np.uint32), ("change", np.float32)])
 
 
 class Shares(NamedTuple):
@@ -56,6 +70,16 @@ class Ledger(NamedTuple):
     """What each row's mean credits over the trees are multiplied by."""
 
 
+class _Account(NamedTuple):
+    """One block's working memory."""
+
+    changes: np.ndarray
+    sums: np.ndarray
+    """For each row, a place for walks that rest at a leaf, and then one for each feature."""
+    in_bag: np.ndarray
+    scratch: np.ndarray
+
+
 def shares_of(forest: Forest, classes: np.ndarray, n_threads: int) -> Shares:
     changes, slots = np.empty((len(classes), forest.n_nodes), np.float32), np.full(forest.n_classes, -1)
     slots[classes] = np.arange(len(classes))
@@ -67,8 +91,8 @@ def shares_of(forest: Forest, classes: np.ndarray, n_threads: int) -> Shares:
         for (nodes, tallies, _), start in zip(trees[some], starts[some], strict=True):
             _find_changes(nodes, tallies, slots, order, scales[: len(nodes)], changes, start)
 
-    trees_at_once = 1 + _NODES_PER_THREAD * forest.n_trees // forest.n_nodes
-    map_in_threads(fill, spans(forest.n_trees, trees_at_once), n_threads)
+    trees_per_task = 1 + _NODES_PER_THREAD * forest.n_trees // forest.n_nodes
+    map_in_threads(fill, spans(forest.n_trees, trees_per_task), n_threads)
     return Shares(changes, changes[:, starts[:-1]].mean(axis=1, dtype=np.float64))
 
 
@@ -138,62 +162,103 @@ def add_credits(
         return
 
     def credit(rows: np.ndarray) -> None:
-        edges, cells = cells_to_walk(forest, values.take_ascending(rows), ALL_ROWS)
-        own, sums = changes[slots[rows[0]]], np.zeros((len(rows), width + 1))
-        _credit(forest.walk_trees, forest.walk_ranks, edges, cells, own, new_walks(), sums)
-        _enter(sums, 1 / forest.n_trees, rows, ledger)
+        own, trees = values.take_ascending(rows), forest.walk_trees
+        account = _Account(changes[slots[rows[0]]], np.zeros((len(rows), width + 1)), NO_BAG, new_walks())
+        if sweeps_pay(forest, len(rows)):
+            block, trail = block_of(forest, own, slice(0, len(rows))), np.empty(2 * MAX_GROUPS, _STEP)
+            _credit_by_sweeps(trees, forest.ranks, block, new_groups(), trail, account)
+        else:
+            _credit(trees, forest.walk_ranks, *values_to_walk(forest, own, ALL_ROWS), account)
+        _enter(account.sums, 1 / forest.n_trees, rows, ledger)
 
     if values.n_rows == 1:
         credit(np.zeros(1, np.int64))
         return
-    n_threads = n_threads if n_steps > _STEPS_PER_THREAD else 1
+    is_quick = n_steps < _STEPS_PER_THREAD
     height = min(max(_CELLS_PER_BLOCK // width, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
-    height = min(height, -(-values.n_rows // n_threads))
+    height = min(height, -(-values.n_rows // (1 if is_quick else n_threads)))
     order = slots.argsort(kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(slots[order])) + 1)
     blocks = [
         rows for group in groups if len(group) for rows in np.array_split(group, -(-len(group) // height))
     ]
-    if n_threads == 1:
-        for rows in blocks:
-            credit(rows)
-    else:
-        map_in_threads(credit, blocks, n_threads)
+    map_in_threads(credit, blocks, n_threads, is_quick=is_quick)
 
 
 @kernel
-def _credit(
+def _credit(trees: Trees, ranks: Ranks | None, edges: Edges, cells: Cells, account: _Account) -> None:
+    n_rows = len(account.sums)
+    for base in range(0, len(trees.node_starts) - 1, trees_at_once(n_rows)):
+        for first in range(0, n_rows, MAX_WALKS):
+            n_walks = start_at_roots(trees, base, first, n_rows, account.in_bag, account.scratch)
+            _credit_walks(trees, ranks, edges, cells, base, n_walks, account)
+
+
+@kernel
+def _credit_by_sweeps(
+    trees: Trees, ranks: np.ndarray, block: Block, groups: Groups, trail: np.ndarray, account: _Account
+) -> None:
+    for tree in range(len(ranks)):
+        turn_to(trees, tree, ranks, block)
+        for first in range(0, len(account.sums), MAX_WALKS):
+            n_rows = min(len(account.sums) - first, MAX_WALKS)
+            n_groups = sweep_top(trees.nodes, trees.node_starts[tree], block.codes, first, n_rows, groups)
+            last_steps = account.scratch[0]
+            _trace(trees.nodes, account.changes, groups, n_groups, trail, last_steps)
+            for i in range(n_rows):
+                sums, step = account.sums[uint64(first + i)], last_steps[groups.of_rows[i]]
+                while step:
+                    taken = trail[uint64(step)]
+                    sums[taken.place] += taken.change
+                    step = taken.before
+            n_walks = start_at_groups(trees, tree, groups, first, n_rows, account.in_bag, account.scratch)
+            _credit_walks(trees, None, None, block.cells, tree, n_walks, account)
+
+
+@inline
+def _trace(
+    nodes: np.ndarray,
+    changes: np.ndarray,
+    groups: Groups,
+    n_groups: int,
+    trail: np.ndarray,
+    last_steps: np.ndarray,
+) -> None:
+    """Note in `trail`, from place 1, both steps from each swept split, and which one each group took last."""
+    last_steps[0] = 0
+    for split in range(n_groups - 1):
+        group, position = groups.queue[split], groups.splits[split]
+        node, before = nodes[uint64(position)], last_steps[uint64(group)]
+        for side in range(2):
+            step = trail[uint64(2 * split + 1 + side)]
+            step.before, step.place = before, feature_of(node) + 1
+            step.change = changes[uint64(position + link_of(node) + side)]
+        last_steps[uint64(group)], last_steps[split + 1] = 2 * split + 1, 2 * split + 2
+
+
+@inline
+def _credit_walks(
     trees: Trees,
     ranks: Ranks | None,
     edges: Edges | None,
     cells: Cells,
-    changes: np.ndarray,
-    scratch: np.ndarray,
-    sums: np.ndarray,
+    base: int,
+    n_walks: int,
+    account: _Account,
 ) -> None:
-    """`sums` has for each row a place for walks that rest at a leaf, and then one for each feature."""
+    changes, sums, _, scratch = account
     walks, at, codes, spare = scratch[0], scratch[1], scratch[2], scratch[3]
-    n_rows, n_trees = len(sums), len(trees.node_starts) - 1
-    trees_at_once, stride = max(MAX_WALKS // n_rows, 1), uint32(sums.shape[1])
-    for base in range(0, n_trees, trees_at_once):
-        for first_row in range(0, n_rows, MAX_WALKS):
-            n_walks = 0
-            for tree in range(base, min(base + trees_at_once, n_trees)):
-                root = trees.node_starts[tree]
-                for row in range(first_row, min(first_row + MAX_WALKS, n_rows)):
-                    walks[uint64(n_walks)] = (tree - base) << TREE_SHIFT | row << 32 | root
-                    at[uint64(n_walks)] = trees.nodes[root]
-                    n_walks += 1
-            while n_walks:
-                for _ in range(trees.steps_per_round):
-                    read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
-                    for i in range(n_walks):
-                        place = uint64(unless_leaf(at[i], feature_of(at[i]) + 1))
-                        spare[i] = row_of(walks[i]) * stride + place
-                    take_step(trees.nodes, codes, n_walks, walks, at)
-                    for i in range(n_walks):
-                        sums.flat[uint64(spare[i])] += changes[uint64(walks[i] & LOWER_HALF)]
-                n_walks = set_aside(walks, at, n_walks, spare)
+    stride = uint32(sums.shape[1])
+    while n_walks:
+        n_walks = set_aside(walks, at, n_walks, spare)
+        for _round in range(trees.steps_per_round):
+            read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
+            for i in range(n_walks):
+                place = uint64(unless_leaf(at[i], feature_of(at[i]) + 1))
+                spare[i] = row_of(walks[i]) * stride + place
+            take_step(trees.nodes, codes, n_walks, walks, at)
+            for i in range(n_walks):
+                sums.flat[uint64(spare[i])] += changes[uint64(walks[i] & LOWER_HALF)]
 
 
 @kernel

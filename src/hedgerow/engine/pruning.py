@@ -13,7 +13,7 @@ from hedgerow.runtime.kernel import kernel
 def keep_best_leaves(tree: Tree, n_classes: int, criterion: int, max_leaves: int) -> Tree:
     """The tree that growing the leaf of greatest gain first would reach at `max_leaves`."""
     weights, fields = class_weights(tree, n_classes), fields_of(tree.nodes)
-    gains = split_gains(tree, weights, criterion)
+    gains = split_gains(tree.nodes, weights, criterion)
     waiting = [] if fields.is_leaf[0] else [(-gains[0], 0)]
     for _ in range(max_leaves - 1):
         if not waiting:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
+from hedgerow.runtime.hashing import fraction, mix
 from hedgerow.runtime.kernel import inline
 from hedgerow.runtime.lanes import WIDTH, floats, integers, largest, load, reinterpret, store, where
 
@@ -47,6 +48,12 @@ def gain_bits(merit: int) -> int:
 def gain_of(merit: int) -> float:
     """The fall in impurity, times the node's weight."""
     return np.int32(merit & ~255).view(np.float32)  # type: ignore[return-value]
+
+
+@inline
+def chance_of(node_key: int, feature: int, random_cuts: bool) -> float:
+    """The `chance` that `best_split` takes for a feature at a node."""
+    return fraction(mix(~node_key, feature)) if random_cuts else BEST
 
 
 @inline

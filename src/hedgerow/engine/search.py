@@ -7,8 +7,7 @@ from numba import uint64
 
 from hedgerow.engine.counts import BATCH, compare_pairs, fill_histograms, sum_up
 from hedgerow.engine.draws import Draws, draw_batch, put_back
-from hedgerow.engine.scores import BEST, NO_CUT, Totals, best_split, gain_bits, gain_of
-from hedgerow.runtime.hashing import fraction, mix
+from hedgerow.engine.scores import NO_CUT, Totals, best_split, chance_of, gain_bits, gain_of
 from hedgerow.runtime.kernel import inline, inline_view
 from hedgerow.table.bins import N_CODES
 
@@ -74,7 +73,7 @@ def column_of(codes: Codes, feature: int, n_rows: int) -> np.ndarray:
 def score_feature(
     codes: Codes, feature: int, left: np.ndarray, cuts: np.ndarray, n_cuts: int, totals: Totals, key: int
 ) -> tuple[int, int]:
-    chance = fraction(mix(~key, feature)) if codes.random_cuts else BEST
+    chance = chance_of(key, feature, codes.random_cuts)
     index = uint64(feature)
     return best_split(left, cuts, n_cuts, codes.may_lack[index], totals, codes.trends[index], chance)
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint8, uint32, uint64
 
-from hedgerow.engine.nodes import LOWER_HALF, feature_of, goes_right, is_leaf, link_of, low_of, span_of
+from hedgerow.engine.nodes import LOWER_HALF, feature_of, goes_right, is_leaf, last_left_of, link_of, span_of
 from hedgerow.runtime.kernel import inline, kernel
 
 MAX_ROWS = 1 << 16
 MAX_WALKS = 1024
 TREE_SHIFT = 48
+NO_BAG = np.empty((0, 0), np.uint8)
 
 
 class Trees(NamedTuple):
@@ -85,26 +86,59 @@ def vote(
     `cells` holds codes or, given `edges`, values. Numba compiles away a `ranks` or `edges` of None.
     `in_bag` is empty, or has for each row a bit for each tree that is to leave it out.
     """
-    walks, at, codes, done = scratch[0], scratch[1], scratch[2], scratch[3]
     n_rows, n_trees = len(votes), len(trees.node_starts) - 1
-    trees_at_once = max(MAX_WALKS // max(n_rows, 1), 1)
-    for base in range(0, n_trees, trees_at_once):
-        for first_row in range(0, n_rows, MAX_WALKS):
-            n_walks = 0
-            for tree in range(base, min(base + trees_at_once, n_trees)):
-                root = trees.node_starts[tree]
-                for row in range(first_row, min(first_row + MAX_WALKS, n_rows)):
-                    walks[uint64(n_walks)] = (tree - base) << TREE_SHIFT | row << 32 | root
-                    at[uint64(n_walks)] = trees.nodes[root]
-                    n_walks += len(in_bag) == 0 or not in_bag[row, tree >> 3] >> (tree & 7) & 1
-            while n_walks:
-                for _ in range(trees.steps_per_round):
-                    read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
-                    take_step(trees.nodes, codes, n_walks, walks, at)
-                n_going = set_aside(walks, at, n_walks, done)
-                for i in range(n_walks - n_going):
-                    _add_leaf(trees, base, done[i], votes)
-                n_walks = n_going
+    for base in range(0, n_trees, trees_at_once(n_rows)):
+        for first in range(0, n_rows, MAX_WALKS):
+            n_walks = start_at_roots(trees, base, first, n_rows, in_bag, scratch)
+            finish_walks(trees, ranks, edges, cells, base, scratch, n_walks, votes)
+
+
+@inline
+def trees_at_once(n_rows: int) -> int:
+    return max(MAX_WALKS // max(n_rows, 1), 1)
+
+
+@inline
+def start_at_roots(
+    trees: Trees, base: int, first: int, n_rows: int, in_bag: np.ndarray, scratch: np.ndarray
+) -> int:
+    """Fill `scratch` with walks of the rows from `first` down the trees from `base`, and return how many."""
+    walks, at, n_walks = scratch[0], scratch[1], 0
+    for tree in range(base, min(base + trees_at_once(n_rows), len(trees.node_starts) - 1)):
+        root = trees.node_starts[tree]
+        for row in range(first, min(first + MAX_WALKS, n_rows)):
+            walks[uint64(n_walks)] = (tree - base) << TREE_SHIFT | row << 32 | root
+            at[uint64(n_walks)] = trees.nodes[root]
+            n_walks += takes_part(in_bag, row, tree)
+    return n_walks
+
+
+@inline
+def takes_part(in_bag: np.ndarray, row: int, tree: int) -> bool:
+    return len(in_bag) == 0 or not in_bag[row, tree >> 3] >> (tree & 7) & 1
+
+
+@inline
+def finish_walks(
+    trees: Trees,
+    ranks: Ranks | None,
+    edges: Edges | None,
+    cells: Cells,
+    base: int,
+    scratch: np.ndarray,
+    n_walks: int,
+    votes: np.ndarray,
+) -> None:
+    """Take the walks in `scratch`, whose trees are counted from `base`, to their leaves, and vote."""
+    walks, at, codes, done = scratch[0], scratch[1], scratch[2], scratch[3]
+    while n_walks:
+        n_going = set_aside(walks, at, n_walks, done)
+        for i in range(n_walks - n_going):
+            _add_leaf(trees, base, done[i], votes)
+        n_walks = n_going
+        for _ in range(trees.steps_per_round):
+            read_codes(ranks, edges, cells, base, walks, at, n_walks, codes)
+            take_step(trees.nodes, codes, n_walks, walks, at)
 
 
 @inline
@@ -132,7 +166,7 @@ def read_codes(
             if ranks is not None and ranks.starts[feature]:
                 codes[i] = ranks.starts[feature] + (int64(value) if value == value else 0)
             else:  # any code on the right side of the cut will do
-                cut = int64(uint8(low_of(at[i]) + span_of(at[i])))
+                cut = int64(uint8(last_left_of(at[i])))
                 upper = edges.uppers[uint64(edges.starts[feature] + cut)]
                 codes[i] = (cut + (not value <= upper)) * (value == value) & 255
     if ranks is not None:

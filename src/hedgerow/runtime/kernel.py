@@ -74,7 +74,8 @@ class _ImportAwareCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):  # from a zip, Numba does not check that its cache folder can exist
-            return super().load_overload(signature, context)
+            # Numba's own method would first import its whole compiler, which stored code does not need.
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full or read-only disk costs a compilation, not the fit

@@ -1,35 +1,47 @@
-"""Eight 32-bit numbers as one value inside kernels.
+"""Eight 32-bit numbers, or 64 bytes, as one value inside kernels.
 
 LLVM will not vectorise loops of a few rounds, a running sum, or a search for a maximum over floats.
 With this type a kernel says so itself, and LLVM picks the instructions for the processor at hand.
-Operators work lane by lane, a plain number stands for eight of itself, and comparisons give masks.
+Operators work lane by lane, a plain number stands for itself in every lane, and comparisons give masks.
 """
 
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
 
-WIDTH = 8
+WIDTH, BYTE_WIDTH = 8, 64
+
+
+def aligned_bytes(size: int) -> np.ndarray:
+    """Empty bytes that begin on a cache line, so that no lanes of them straddle two."""
+    room = np.empty(size + BYTE_WIDTH, np.uint8)
+    return room[-room.ctypes.data % BYTE_WIDTH :][:size]
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, width: int | None = None) -> None:
+        self.dtype, self.width = dtype, width or (BYTE_WIDTH if dtype == types.uint8 else WIDTH)
+        super().__init__(f"Lanes({dtype}, {self.width})")
+
+    @property
+    def mask(self) -> "Lanes":
+        return Lanes(types.boolean, self.width)
 
 
-INTEGERS, FLOATS, MASK = Lanes(types.int32), Lanes(types.float32), Lanes(types.boolean)
+INTEGERS, FLOATS, BYTES = Lanes(types.int32), Lanes(types.float32), Lanes(types.uint8)
 
 
 @register_model(Lanes)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+        lane_type = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(lane_type, lanes.width))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
@@ -44,7 +56,7 @@ def _repeat(context: Any, builder: Any, number: Any, lanes: Lanes, value: Any) -
     vector = builder.insert_element(
         vector, context.cast(builder, value, number, lanes.dtype), ir.IntType(32)(0)
     )
-    return _shuffle(builder, vector, vector, [0] * WIDTH)
+    return _shuffle(builder, vector, vector, [0] * lanes.width)
 
 
 def _define(operation: Any, on_integers: str, on_floats: str, comparison: str | None = None) -> None:
@@ -52,11 +64,13 @@ def _define(operation: Any, on_integers: str, on_floats: str, comparison: str | 
     class _Typing(AbstractTemplate):
         def generic(self, operands: Any, keywords: Any) -> Any:
             lanes = next((operand for operand in operands if isinstance(operand, Lanes)), None)
-            return lanes and (MASK if comparison else lanes)(lanes, lanes)
+            return lanes and (lanes.mask if comparison else lanes)(lanes, lanes)
 
     @lower_builtin(operation, Lanes, Lanes)
     def _lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         instruction = getattr(builder, on_floats if signature.args[0] == FLOATS else on_integers)
+        if comparison and signature.args[0] == BYTES:
+            instruction = builder.icmp_unsigned
         return instruction(comparison, *operands) if comparison else instruction(*operands)
 
 
@@ -71,9 +85,11 @@ _define(operator.rshift, "ashr", "ashr")
 _define(operator.lshift, "shl", "shl")
 for _operation, _symbol in ((operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.ge, ">=")):
     _define(_operation, "icmp_signed", "fcmp_ordered", _symbol)
+_define(operator.eq, "icmp_signed", "fcmp_ordered", "==")
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any, width: int = WIDTH) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any, width: int = 0) -> Any:
+    width = width or Lanes(array_type.dtype).width
     array = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
         for index in (start, builder.add(start, start.type(width - 1))):
@@ -89,10 +105,10 @@ def _call(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, start: Any) -> Any:
-    """`array[start : start + WIDTH]` of a contiguous vector."""
+    """As many items of a contiguous vector, from `start`, as there are lanes."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=4)
+        return builder.load(_address(context, builder, array, *values), align=1)
 
     return Lanes(array.dtype)(array, types.intp), build
 
@@ -100,7 +116,7 @@ def load(typing: Any, array: Any, start: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
 
     return types.void(array, types.intp, Lanes(array.dtype)), build
 
@@ -109,6 +125,12 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
 def integers(typing: Any, value: Any) -> Any:
     """Integer lanes that all hold `value`."""
     return INTEGERS(INTEGERS), lambda context, builder, signature, values: values[0]
+
+
+@intrinsic
+def to_bytes(typing: Any, value: Any) -> Any:
+    """Byte lanes that all hold `value`."""
+    return BYTES(BYTES), lambda context, builder, signature, values: values[0]
 
 
 @intrinsic
@@ -132,7 +154,9 @@ def reinterpret(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    return chosen(MASK, chosen, chosen), lambda context, builder, signature, values: builder.select(*values)
+    return chosen(chosen.mask, chosen, chosen), lambda context, builder, signature, values: builder.select(
+        *values
+    )
 
 
 @intrinsic
@@ -143,6 +167,17 @@ def largest(typing: Any, lanes: Any) -> Any:
         return _call(builder, f"llvm.vector.reduce.smax.v{WIDTH}i32", ir.IntType(32), values[0])
 
     return types.int32(INTEGERS), build
+
+
+def _count_set(builder: Any, mask: Any) -> Any:
+    bits = builder.bitcast(mask, ir.IntType(mask.type.count))
+    return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+
+@intrinsic
+def count(typing: Any, mask: Any) -> Any:
+    """How many lanes of a mask are set."""
+    return types.int64(mask), lambda context, builder, signature, values: _count_set(builder, values[0])
 
 
 @intrinsic
@@ -174,6 +209,6 @@ def count_below(typing: Any, array: Any, start: Any, value: Any) -> Any:
         numbers = builder.load(_address(context, builder, array, values[0], values[1], width=16), align=8)
         limit = builder.insert_element(ir.Constant(numbers.type, ir.Undefined), values[2], ir.IntType(32)(0))
         is_below = builder.fcmp_ordered("<", numbers, _shuffle(builder, limit, limit, [0] * 16))
-        return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(16)), ir.IntType(64)))
+        return _count_set(builder, is_below)
 
     return types.int64(array, types.intp, types.float64), build

@@ -52,8 +52,15 @@ def iterate_in_threads(
 
 
 def map_in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], n_threads: int, stage: str | None = None
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_threads: int,
+    stage: str | None = None,
+    is_quick: bool = False,
 ) -> list[Result]:
+    """Work that `is_quick` would be done before a thread could start, so the caller's thread does it."""
+    if is_quick:
+        return [work(item) for item in items]
     return list(iterate_in_threads(work, items, n_threads, stage))
 
 

@@ -59,18 +59,17 @@ class Bins:
 
     def encode(self, block: np.ndarray) -> np.ndarray:
         """Codes of shape (features, rows) for a (rows, features) block of this map's columns."""
-        by_feature = np.ascontiguousarray(block.T)
-        codes = np.empty(by_feature.shape, np.uint8 if self.n_levels.max(initial=0) < N_CODES else np.uint32)
-        numeric = (
-            codes[: self.n_numeric]
-            if codes.dtype == np.uint8
-            else np.empty((self.n_numeric, len(block)), np.uint8)
-        )
-        encode_numbers(by_feature[: self.n_numeric], self.edges, self.edge_starts, numeric)
-        if codes.dtype != np.uint8:
-            codes[: self.n_numeric] = numeric
-        codes[self.n_numeric :] = encode_levels(by_feature[self.n_numeric :])
-        return codes
+        numbers, levels = self.encode_apart(block, np.arange(self.n_features))
+        dtype = np.uint8 if self.n_levels.max(initial=0) < N_CODES else np.uint32
+        return np.concatenate([numbers, levels], dtype=dtype, casting="unsafe")
+
+    def encode_apart(self, block: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of numeric features, and those of categories, for a block that has each at its position."""
+        if not block.flags.forc:
+            block = np.ascontiguousarray(block)
+        numbers = np.empty((self.n_numeric, len(block)), np.uint8)
+        _encode(block.T, positions[: self.n_numeric], self.edges, self.edge_starts, _new_padding(), numbers)
+        return numbers, encode_levels(block.T[positions[self.n_numeric :]])
 
     def to_state(self) -> State:
         return {
@@ -102,7 +101,7 @@ class Bins:
 def starts_of(sizes: np.ndarray) -> np.ndarray:
     """Where each of several runs begins when they are laid end to end, and where the last one ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
     return starts
 
 
@@ -112,20 +111,26 @@ def encode_levels(values: np.ndarray) -> np.ndarray:
 
 def encode_numbers(values: np.ndarray, edges: np.ndarray, edge_starts: np.ndarray, codes: np.ndarray) -> None:
     """Write the codes of `values`, one row a feature, into `codes`."""
-    _encode(values, edges, edge_starts, np.empty(N_CODES + 16), codes)
+    _encode(values, np.arange(len(values)), edges, edge_starts, _new_padding(), codes)
+
+
+def _new_padding() -> np.ndarray:
+    return np.empty(N_CODES + 16)
 
 
 @kernel
 def _encode(
-    values: np.ndarray, edges: np.ndarray, edge_starts: np.ndarray, padded: np.ndarray, codes: np.ndarray
+    values: np.ndarray,
+    positions: np.ndarray,
+    edges: np.ndarray,
+    edge_starts: np.ndarray,
+    padded: np.ndarray,
+    codes: np.ndarray,
 ) -> None:
     """A search of two steps: among every 16th edge, then among the 16 that this leaves."""
-    for feature in range(len(values)):
-        own, column, target = (
-            edges[edge_starts[feature] : edge_starts[feature + 1]],
-            values[feature],
-            codes[feature],
-        )
+    for feature in range(len(positions)):
+        own = edges[edge_starts[feature] : edge_starts[feature + 1]]
+        column, target = values[positions[feature]], codes[feature]
         for i in range(16 if len(own) < 16 else N_CODES):
             padded[i] = own[i] if i < len(own) else np.inf
         if len(own) < 16:

@@ -28,6 +28,7 @@ _NOT_A_TIME = -1
 _FLOAT32_STEP = 2.0**-23
 _LARGEST_FLOAT = np.finfo(np.float64).max
 _TINY, _HUGE = 1e-7, 1e22
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(309)])
 """Between these, 15 digits need only the powers of ten that float64 holds exactly."""
 
 
@@ -129,7 +130,7 @@ def _shortest(low: float, high: float, clock: int, is_float32: bool) -> float:
     power = max(floor(log10(reach)), 0)  # whole numbers are all equally short, so none need be rounder
     for careful in (True, False):
         for digits in range(-power, 308 if careful or _TINY < abs(middle) < _HUGE else -power):
-            scale = 10.0 ** abs(digits)
+            scale = _POWERS_OF_TEN[abs(digits)]
             if scale * abs(middle) > 1e15 and digits > 0:
                 break
             nearest = np.rint(middle * scale if digits > 0 else middle / scale)

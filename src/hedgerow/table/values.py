@@ -46,6 +46,21 @@ class Values(ABC):
     sparse: Any = None
     """The user's SciPy matrix, in CSR or CSC form."""
 
+    @property
+    def float_rows(self) -> np.ndarray | None:
+        """`matrix`, if kernels can read its rows in place."""
+        matrix = self.matrix
+        is_ready = (
+            matrix is not None and matrix.dtype in (np.float32, np.float64) and matrix.flags.c_contiguous
+        )
+        return matrix if is_ready else None
+
+    def block_with(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A block that has `columns` and maybe others, which spares a copy, and where in it they are."""
+        if (matrix := self.float_rows) is not None:
+            return matrix[rows], columns
+        return self.block(rows, columns), np.arange(len(columns), dtype=columns.dtype)
+
     @abstractmethod
     def take(self, rows: Rows) -> "Values":
         """The given rows, by number or by mask."""
