@@ -1,7 +1,6 @@
-"""Where a process may listen or connect: anywhere with TLS, and without it only on this machine."""
+"""Where a process may listen or connect: anywhere with TLS and a token, or else only on this machine."""
 
 import ipaddress
-import os
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -65,13 +64,3 @@ def read_token(path: Path) -> str:
             "`openssl rand -hex 32` makes one."
         )
     return token
-
-
-def write_privately(path: Path, text: str) -> None:
-    """Whole or not at all, and never readable by other users."""
-    draft = path.with_name(f".{path.name}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(text + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

@@ -16,12 +16,12 @@ from starlette.concurrency import run_in_threadpool
 
 from hedgerow.errors import HedgerowError
 from hedgerow.fleet import messages
-from hedgerow.fleet.addresses import Listener, write_privately
+from hedgerow.fleet.addresses import Listener
 from hedgerow.fleet.cloud.admin import ADDRESS_FILE
 from hedgerow.fleet.cloud.exchange import Bell
 from hedgerow.fleet.cloud.jobs import Jobs
 from hedgerow.fleet.cloud.sites import CODE_DAYS, Sites
-from hedgerow.fleet.cloud.store import Store
+from hedgerow.fleet.cloud.store import Store, write_privately
 from hedgerow.fleet.database import Row
 from hedgerow.fleet.reports import SYNC_SECONDS, Sync
 from hedgerow.fleet.training.recipe import Name, Recipe

@@ -10,9 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from hedgerow.errors import HedgerowError
-from hedgerow.fleet.addresses import read_token, write_privately
+from hedgerow.fleet.addresses import read_token
 from hedgerow.fleet.cloud.admin import TOKEN_FILE
 from hedgerow.fleet.database import Database, Row
+from hedgerow.store.atomic import replacing
 
 FORMAT = 1
 
@@ -68,6 +69,11 @@ CREATE TABLE traffic (
 );
 CREATE INDEX traffic_by_time ON traffic (site, ended);
 """
+
+
+def write_privately(path: Path, line: str) -> None:
+    with replacing(path, mode=0o600) as draft:
+        draft.write_text(f"{line}\n", "utf-8")
 
 
 class Store:

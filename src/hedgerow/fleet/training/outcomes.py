@@ -9,7 +9,7 @@ import pyarrow as pa
 from hedgerow.fleet.messages import whole_number
 from hedgerow.methods.base import TableClassifier
 from hedgerow.runtime.state import State, array_of, require
-from hedgerow.scoring.metrics import log_loss
+from hedgerow.scoring.metrics import kappa, log_loss
 from hedgerow.table.kinds import as_text
 from hedgerow.table.labels import codes_among
 
@@ -55,13 +55,11 @@ class Outcomes:
 
     def scores(self) -> State:
         """Kappa is None for rows of one class, where it would be 0 for any model."""
-        accuracy = self.hits / self.rows
-        chance = float((self.actual / self.rows) @ (self.predicted / self.rows))
-        has_kappa = np.count_nonzero(self.actual) > 1 and chance < 1
+        accuracy, has_kappa = self.hits / self.rows, np.count_nonzero(self.actual) > 1
         return {
             "rows": self.rows,
             "accuracy": accuracy,
-            "kappa": (accuracy - chance) / (1 - chance) if has_kappa else None,
+            "kappa": kappa(accuracy, self.actual, self.predicted, self.rows) if has_kappa else None,
             "log_loss": self.loss / self.rows,
             "baseline_accuracy": int(self.actual.max()) / self.rows,
         }
