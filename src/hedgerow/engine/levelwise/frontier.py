@@ -89,8 +89,9 @@ class Frontier:
         self.waiting = queued[: _line_up(children, is_wanted, self._infers, (again, self.waiting), queued)]
 
     def _free_tables(self, size: int) -> np.ndarray:
-        """Two buffers take turns, since the first touch of new memory costs more than filling it."""
-        self._buffers.reverse()
+        """Buffers are kept, since the first touch of new memory costs more than filling it."""
+        if self._infers:  # the last batch's tables are still needed
+            self._buffers.reverse()
         if len(self._buffers[0]) < size:
             self._buffers[0] = np.empty(2 * size, np.int32)
         return self._buffers[0][:size]

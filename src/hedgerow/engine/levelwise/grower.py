@@ -28,12 +28,6 @@ def grow(counts: Counts, sapling: Sapling, chooser: Chooser, n_threads: int, par
     return _Grower(counts, sapling, chooser, n_threads, park_at).run()
 
 
-def runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`range(start, start + size)` for each pair, end to end."""
-    ends = starts_of(sizes)
-    return np.arange(ends[-1]) + np.repeat(starts - ends[:-1], sizes)
-
-
 class _Grower:
     def __init__(
         self, counts: Counts, sapling: Sapling, chooser: Chooser, n_threads: int, park_at: int
