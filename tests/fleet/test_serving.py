@@ -100,6 +100,16 @@ def test_text_is_read_as_in_a_file(client, loan_records, n_rows):
     np.testing.assert_array_equal(*answers)
 
 
+@pytest.mark.parametrize("other", ["", "n/a", "1.234,5"])
+def test_a_number_is_not_reread_because_another_row_has_text(tmp_path, other):
+    rows = ["1,2;cheap", "1,5;cheap", "1.100,5;dear", "1.300,5;dear"] * 20
+    (tmp_path / "rows.csv").write_text("\n".join(["price;kind", *rows, ""]))
+    table = hedgerow.read_table(tmp_path / "rows.csv")
+    with client_of(hedgerow.RuleTreeClassifier().fit(table.drop("kind"), table["kind"])) as client:
+        answer = client.post("/predict", json=[{"price": x} for x in (1.234, "1.234", other)]).json()
+    assert [row["label"] for row in answer["predictions"][:2]] == ["cheap", "dear"]
+
+
 def test_marks_for_missing_hold_as_in_training(tmp_path):
     rows = [f"{size},{'gap' if size == -999 else 'low'}" for size in (-999, 1, 2, -1000) * 20]
     (tmp_path / "rows.csv").write_text("\n".join(["size,kind", *rows, ""]))

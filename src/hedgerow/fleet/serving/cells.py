@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.errors import HedgerowError
 from hedgerow.table import few_rows
@@ -102,6 +103,8 @@ class Reader:
             return pa.nulls(len(array))
         if kind != Kind.CATEGORY and kind_of_type(array.type) != Kind.CATEGORY:
             return without_marked(array, trained.missing)
+        if kind <= Kind.INTEGER and isinstance(cells, np.ndarray) and float in map(type, cells):
+            return self._read_floats_apart(column, cells)
         form = FORMS[kind]._replace(unit=trained.unit if kind <= Kind.INTEGER else "")
         parsed = parse(array, name, form, trained.missing)
         if kind == Kind.CATEGORY:
@@ -119,6 +122,15 @@ class Reader:
             )
         values = parsed.values(style)
         return values.view(pa.time64("us")) if kind == Kind.TIME and parsed.n_filled else values
+
+    def _read_floats_apart(self, column: int, cells: np.ndarray) -> pa.Array:
+        """Read as text beside the others, 1.234 would be 1234 to a model that knows decimal commas."""
+        is_float = np.array([type(cell) is float for cell in cells])
+        floats = self.read(column, np.where(is_float, cells, None))
+        others = self.read(column, np.where(is_float, None, cells))
+        if floats.null_count == len(floats):  # NaN among integers that float64 would round
+            return others
+        return pc.coalesce(floats, others.cast(pa.float64(), safe=False))
 
     def _plain_matrix(self, cells: list[Any]) -> np.ndarray | None:
         if self._encoders is None:
