@@ -98,13 +98,9 @@ class Source:
 
     def whole_as(self, schema: Schema) -> Any:
         if self.is_sparse:
-            import scipy.sparse
-
             tables, labels = zip(*self._sparse_batches(schema), strict=True)
-            return scipy.sparse.vstack([table.sparse for table in tables], "csr"), np.concatenate(labels)
-        names = [schema.name_of(column) for column in range(schema.n_columns)]
-        parts = [pa.table(table.columns, names) for table, _ in self._follow(schema, ())]
-        return pa.concat_tables(parts, promote_options="permissive")
+            return _stacked(tables, schema), np.concatenate(labels)
+        return _stacked(list(self.batches(schema)), schema)
 
     def training_set(
         self, target: str | int, drop: Sequence[str | int] = (), is_part: bool = False
@@ -172,22 +168,13 @@ class Source:
 
     def labelled_as(self, schema: Schema, target: str | int, classes: np.ndarray) -> tuple[Table, np.ndarray]:
         """All of `labelled_batches` as one table in memory, and its labels."""
-        batches: list[Any] = [
-            batch for batch in self.labelled_batches(schema, target, classes) if len(batch.y)
-        ]
+        batches = [batch for batch in self.labelled_batches(schema, target, classes) if len(batch.y)]
         if not batches:
             raise HedgerowError(
                 f"No row of {self._files[0].label} has a label, so there is nothing to score."
             )
         y = np.concatenate([batch.y for batch in batches])
-        if self.is_sparse:
-            import scipy.sparse
-
-            return as_table(scipy.sparse.vstack([batch.X.sparse for batch in batches], "csr")), y
-        columns = range(schema.n_columns)
-        names = [schema.name_of(column) for column in columns]
-        parts = [pa.table([batch.X.column(column) for column in columns], names) for batch in batches]
-        return as_table(pa.concat_tables(parts, promote_options="permissive")), y
+        return as_table(_stacked([batch.X for batch in batches], schema)), y
 
     def _open(self, expected: Expected) -> list[Opened]:
         first = Opened(self._files[0], expected)
@@ -265,3 +252,15 @@ class Source:
             yield SparseTable(svmlight.with_width(X, first, schema.n_columns)), y
         if is_empty:
             raise no_rows(self._files[0].label)
+
+
+def _stacked(tables: Sequence[Any], schema: Schema) -> Any:
+    """Batches as one CSR matrix or Arrow table."""
+    if isinstance(tables[0], SparseTable):
+        import scipy.sparse
+
+        return scipy.sparse.vstack([table.sparse for table in tables], "csr")
+    columns = range(schema.n_columns)
+    names = list(map(schema.name_of, columns))
+    parts = [pa.table(list(map(table.column, columns)), names) for table in tables]
+    return pa.concat_tables(parts, promote_options="permissive")

@@ -19,10 +19,12 @@ import pyarrow.csv
 
 from hedgerow.errors import HedgerowError
 from hedgerow.table.formats import files
-from hedgerow.table.formats.layout import HEAD_ROWS, Row, find_layout, is_totals, table_cells
+from hedgerow.table.formats.body import is_totals, table_cells
+from hedgerow.table.formats.layout import HEAD_ROWS, Row, find_layout
 from hedgerow.table.formats.part import Cells, Expected, Part, one_array
 from hedgerow.table.limits import MAX_LINE_BYTES
 from hedgerow.table.text.marks import SPACES
+from hedgerow.table.text.remarks import shortened
 
 _SEPARATORS = "\t;|,"
 _HEAD_BYTES = 1 << 18
@@ -56,6 +58,11 @@ class Delimited(Part):
             layout.first_row += 1
         self._start = len("".join(lines[: layout.first_row]).encode())
         self.names, self.has_header = layout.names, layout.header is not None
+        if unfit := next((name for name in self.names if "\0" in name), None):
+            raise HedgerowError(
+                f"{self.file.label} has a NUL character in the column name {shortened(unfit)}. Remove it, or "
+                "name the file's encoding with --encoding."
+            )
 
         separator = re.escape(self.separator.encode())
         quoted = rb' *+"[^"]*+(?:""[^"]*+)*+"'
@@ -67,8 +74,6 @@ class Delimited(Part):
     def _first_lines(self, fewest: int) -> list[str]:
         lines: list[str] = []
         for block, _, _ in self.file.blocks(_HEAD_BYTES):
-            if block.count(b"\0", 0, 200) > 50:  # UTF-16 with no byte-order mark is valid UTF-8
-                raise self.file.wrong_encoding()
             lines += io.StringIO(self.file.decode(block), newline="")
             if len(lines) >= fewest and not lines[-1].isspace():
                 break
@@ -188,8 +193,9 @@ def _find_separator(lines: list[str]) -> str:
     """The separator that gives the most rows one width."""
     sample = [line for line in lines[:HEAD_ROWS] if not line.isspace()]
     text = "".join(sample)
-    if not any(mark in text for mark in '\t;|"') and all("," in line for line in sample):
-        return ","
+    has_commas_alone = {mark for mark in f'{_SEPARATORS}"' if mark in text} == {","}
+    if has_commas_alone and all("," in line for line in sample):
+        return ","  # what the rest would find, without splitting every line
 
     def fit_of(separator: str) -> tuple[int, int]:
         if separator not in text:

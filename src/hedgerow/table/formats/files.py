@@ -11,6 +11,7 @@ import sys
 import tempfile
 import warnings
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -27,7 +28,6 @@ from hedgerow.table.names import listed
 from hedgerow.table.options import ReadOptions
 
 BLOCK_BYTES = 1 << 22
-_BYTE_ORDER_MARK = "\ufeff".encode()
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
 _SIGNATURES = {
     b"PAR1\x15": "parquet",
@@ -79,7 +79,7 @@ class File:
 
     def format(self) -> str:
         with self.open() as stream:
-            start = stream.read(4096).removeprefix(_BYTE_ORDER_MARK)
+            start = stream.read(4096).removeprefix(BOM_UTF8)
         if not start:
             raise self.empty()
         signed = next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), None)
@@ -92,9 +92,7 @@ class File:
     ) -> Iterator[tuple[bytes, int, bool]]:
         """Whole lines in UTF-8 from byte `skip` on, the count of lines before, and whether they are last."""
         size, n_lines = size or BLOCK_BYTES, 0
-        with self.open() as stream:
-            read = self._utf8_reader(stream)
-            pending = read(max(size, skip + len(_BYTE_ORDER_MARK))).removeprefix(_BYTE_ORDER_MARK)
+        with self.utf8(max(size, skip)) as (pending, read):
             n_lines, pending = count_lines(pending[:skip]), pending[skip:]
             # Reading ahead keeps a final row and the blank lines below it in the last block.
             while more := read(size):
@@ -111,6 +109,13 @@ class File:
                     )
                 pending = pending[end:] + more
             yield pending, n_lines, True
+
+    @contextmanager
+    def utf8(self, size: int) -> Iterator[tuple[bytes, Callable[[int], bytes]]]:
+        """At least the first `size` bytes of the text in UTF-8, and what reads on from there."""
+        with self.open() as stream:
+            read = self._utf8_reader(stream)
+            yield read(size + len(BOM_UTF8)).removeprefix(BOM_UTF8), read
 
     def _utf8_reader(self, stream: BinaryIO) -> Callable[[int], bytes]:
         if self.options.encoding == "utf-8":

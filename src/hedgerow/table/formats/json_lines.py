@@ -33,11 +33,9 @@ class JsonLines(Part):
         return all(column is None or column.null_count == len(column) for column in found)
 
     def _blocks(self) -> Iterator[tuple[bytes, int]]:
-        with self.file.open() as stream:
-            is_array = stream.read(64).strip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"[")
-            if is_array:
-                stream.seek(0)
-                rows = self._load(stream.read().decode(self.file.options.encoding).removeprefix("\ufeff"), 0)
+        with self.file.utf8(64) as (start, read):
+            if is_array := start.lstrip().startswith(b"["):
+                rows = self._load(self.file.decode(start + read(-1)), 0)
         if is_array:
             yield "".join(json.dumps(row) + "\n" for row in rows).encode(), 0
         else:
@@ -61,9 +59,8 @@ class JsonLines(Part):
         has_lists = any(map(pa.types.is_nested, table.schema.types))
         if has_lists or table.num_rows != count_lines(block.rstrip()) + 1 or not table.num_columns:
             return self._parse_as_text(text, lines_before)
-        return dict(zip(table.column_names, map(one_array, table.columns), strict=True)), np.arange(
-            len(table)
-        )
+        columns = dict(zip(table.column_names, map(one_array, table.columns), strict=True))
+        return columns, np.arange(len(table))
 
     def _parse_as_text(self, text: str, lines_before: int) -> tuple[dict[str, pa.Array], np.ndarray]:
         rows = {}

@@ -16,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import HedgerowError, HedgerowWarning
-from hedgerow.table.formats.layout import HEAD_ROWS, find_layout, table_cells
+from hedgerow.table.formats.body import table_cells
+from hedgerow.table.formats.layout import HEAD_ROWS, find_layout
 from hedgerow.table.formats.part import Cells, Expected, Part
 from hedgerow.table.kinds import as_text
 from hedgerow.table.limits import MAX_SHEET_CELLS, refuse_over
