@@ -9,27 +9,20 @@ from hedgerow.errors import HedgerowError
 if TYPE_CHECKING:
     import numpy as np
 
-_SEARCH, _DECISIONS = "Search", "Decisions"
-
 Metric = Annotated[
     Literal["log_loss", "brier", "auc", "accuracy", "balanced_accuracy", "kappa"] | None,
     Option(
         metavar="NAME",
         help="What to choose on: log_loss (default), brier, auc, accuracy, balanced_accuracy or kappa.",
-        rich_help_panel=_SEARCH,
     ),
 ]
 TimeBudget = Annotated[
     float | None,
-    Option(
-        metavar="SECONDS", min=0.001, help="Cut the search short to end in time.", rich_help_panel=_SEARCH
-    ),
+    Option(metavar="SECONDS", min=0.001, help="Cut the search short to end in time."),
 ]
 Threshold = Annotated[
     float | None,
-    Option(
-        metavar="P", help="Predict the positive class above this probability.", rich_help_panel=_DECISIONS
-    ),
+    Option(metavar="P", help="Predict the positive class above this probability."),
 ]
 Costs = Annotated[
     list[str] | None,
@@ -37,27 +30,23 @@ Costs = Annotated[
         "--cost",
         metavar="LABEL=COST",
         help="The cost of missing a row of this class; other classes cost 1. Repeatable.",
-        rich_help_panel=_DECISIONS,
     ),
 ]
 Increasing = Annotated[
     list[str] | None,
     Option(
-        metavar="COLUMN",
-        help="The positive class never gets less likely as this column rises. Repeatable.",
-        rich_help_panel=_DECISIONS,
+        metavar="COLUMN", help="The positive class never gets less likely as this column rises. Repeatable."
     ),
 ]
 Decreasing = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN", help="The opposite of --increasing. Repeatable.", rich_help_panel=_DECISIONS),
+    Option(metavar="COLUMN", help="The opposite of --increasing. Repeatable."),
 ]
 Positive = Annotated[
     str | None,
     Option(
         metavar="LABEL",
         help="The class that --threshold, --increasing and --decreasing speak of. Default: the last, sorted.",
-        rich_help_panel=_DECISIONS,
     ),
 ]
 

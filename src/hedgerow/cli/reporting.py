@@ -48,9 +48,7 @@ class ReportFile:
         self.on_fold = self._evidence.add
 
     def write_fit(self, fit: "Fit", rows: "Labelled", in_file: Sequence[str]) -> None:
-        scored = "No scores: there are too few different rows to fit on some and score on others."
-        if fit.validation:
-            scored = validation_sentence(fit.validation)
+        scored = validation_sentence(fit.validation)
         taken = {rows.target, *(rows.X.names or in_file)}
         with progress_bar("Reporting"):
             self._new_sample(fit.model).add(rows.X, rows.y)

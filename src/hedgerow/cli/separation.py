@@ -12,27 +12,19 @@ if TYPE_CHECKING:
     from hedgerow.scoring.validation import Rows, Separation
     from hedgerow.table.reading import Labelled, Source
 
-_PANEL = "Validation"
-
 Valid = Annotated[
     list[str] | None,
-    Option(metavar="FILE", help="Labelled rows to score on. Repeatable.", rich_help_panel=_PANEL),
+    Option(metavar="FILE", help="Labelled rows to score on. Repeatable."),
 ]
 Time = Annotated[
     str | None,
-    Option(
-        "--time",
-        metavar="COLUMN",
-        help="Score on rows that are later by this column.",
-        rich_help_panel=_PANEL,
-    ),
+    Option("--time", metavar="COLUMN", help="Score on rows that are later by this column."),
 ]
 Group = Annotated[
     str | None,
     Option(
         metavar="COLUMN",
         help="Score on unseen values of this column, such as a patient. The model does not use it.",
-        rich_help_panel=_PANEL,
     ),
 ]
 

@@ -89,16 +89,17 @@ def print_fit(fit: Fit) -> None:
         print_table(["Taken for", "Columns", ""], _columns_by_kind(schema), "<><")
     if notes := [*_notes(fit.model), *fit.cluster_notes]:
         print("", *map(printable, notes), sep="\n")
-    if validation is None:
-        print("\nNo scores: there are too few different rows to fit on some and score on others.")
-    else:
+    print(f"\n{validation_sentence(validation)}")
+    if validation:
         _print_validation(validation)
     size = fit.path.stat().st_size
     shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
     print(f"\nSaved {printable(fit.path)} ({shown}), fitted on all rows. Took {fit.seconds:,.1f} s.")
 
 
-def validation_sentence(validation: "Validation") -> str:
+def validation_sentence(validation: "Validation | None") -> str:
+    if validation is None:
+        return "No scores: there are too few different rows to fit on some and score on others."
     scored, fitted = _SCORED[validation.split]
     models = "a model" if validation.folds == 1 else f"{validation.folds} models, each"
     return (
@@ -108,7 +109,6 @@ def validation_sentence(validation: "Validation") -> str:
 
 
 def _print_validation(validation: "Validation") -> None:
-    print(f"\n{validation_sentence(validation)}")
     if validation.repeated_rows:
         fate = "stayed on one side" if validation.split == "random" else "to a row fitted on were not scored"
         repeats = counted(validation.repeated_rows, "repeat")

@@ -14,7 +14,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
 from hedgerow.methods.makeup import blend_of, require_trees
 from hedgerow.report.codes import hand_down
-from hedgerow.report.mixture import Fixed, Term, as_values, calibrated, in_memory, terms_of, used_columns
+from hedgerow.report.mixture import Fixed, Term, as_values, in_memory, terms_of, used_columns
 from hedgerow.report.reasons import Explanation, Phrases, strongest
 from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.threads import spans, thread_count
@@ -112,7 +112,7 @@ class Explainer:
 
     def _explain(self, values: Values, columns: np.ndarray, label: Any) -> Contributions:
         votes = self._blend.votes(values)
-        probabilities = calibrated(self._blend, votes)
+        probabilities = self._blend.calibrated(votes)
         codes = self._codes(probabilities, label)
         credits, base = np.zeros((values.n_rows, len(columns))), np.zeros(values.n_rows)
         for part in self._blend.parts:

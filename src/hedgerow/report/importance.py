@@ -12,7 +12,7 @@ from hedgerow.methods.base import TableClassifier, seed_of
 from hedgerow.methods.granules.classifier import GranuleClassifier
 from hedgerow.methods.makeup import blend_of
 from hedgerow.report.codes import code_shifts
-from hedgerow.report.mixture import Term, calibrated, edited, in_memory, terms_of, used_columns
+from hedgerow.report.mixture import Term, edited, in_memory, terms_of, used_columns
 from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.runtime.threads import iterate_in_threads, spans, thread_count
 from hedgerow.table.inputs import ALL_ROWS
@@ -132,7 +132,7 @@ def shuffle_losses(
 def _losses(model: TableClassifier, votes: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The Brier scores and the errors, as (2, rows, columns), of votes of shape (rows, columns, classes)."""
     blend, n_classes = blend_of(model), votes.shape[2]
-    probabilities = calibrated(blend, votes.reshape(-1, n_classes)).reshape(votes.shape)
+    probabilities = blend.calibrated(votes.reshape(-1, n_classes)).reshape(votes.shape)
     of_truth = probabilities[np.arange(len(truth)), :, truth]
     brier = (np.einsum("rck,rck->rc", probabilities, probabilities) + 1) / 2 - of_truth
     chosen = (probabilities * blend.decision_weights - _TIE * np.arange(n_classes)).argmax(axis=2)

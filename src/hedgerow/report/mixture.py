@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.engine.forest import Forest
-from hedgerow.methods.auto.blend import Blend
 from hedgerow.methods.base import TableClassifier
 from hedgerow.methods.granules.classifier import GranuleClassifier
 from hedgerow.methods.granules.ensemble import Ensemble, answering, route
@@ -87,17 +86,12 @@ def used_columns(model: TableClassifier) -> np.ndarray:
     return np.unique(np.concatenate(found))
 
 
-def calibrated(blend: Blend, votes: np.ndarray) -> np.ndarray:
-    return votes if blend.calibration is None else blend.calibration(votes)
-
-
 def in_memory(values: Values, n_columns: int, rows: Rows | None = None) -> Values:
     """The rows, converted once, as a matrix from which rows are quick to take."""
     if values.sparse is not None:
         return SparseValues(SparseTable((values if rows is None else values.take(rows)).sparse.tocsr()))
     values = values if rows is None else values.take(rows)
-    matrix = values.matrix
-    if matrix is not None and matrix.flags.c_contiguous and matrix.dtype in (np.float32, np.float64):
+    if values.float_rows is not None:
         return values
     return as_values(np.ascontiguousarray(values.block(ALL_ROWS, np.arange(n_columns))))
 

@@ -1,15 +1,13 @@
 """Rows' reasons as a table."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
-from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
 from hedgerow.report.reasons import Explanation
-from hedgerow.store.tables import table_writer
+from hedgerow.store.tables import after_kept, write_parts
 
 Batch = tuple[Iterator[Explanation], pa.Table]
 """Some rows' explanations, and any columns of the same rows to copy to the output."""
@@ -18,14 +16,7 @@ Batch = tuple[Iterator[Explanation], pa.Table]
 def write_reasons(model: TableClassifier, batches: Iterable[Batch], top: int, output: Path) -> int:
     """Returns the number of rows."""
     parts = (_table(model, list(explanations), kept, top) for explanations, kept in batches)
-    first, n_rows = next(parts, None), 0
-    if first is None:
-        first = _table(model, [], pa.table({}), top)
-    with table_writer(output, first.schema) as write:
-        for part in chain([first], parts):
-            write(part)
-            n_rows += len(part)
-    return n_rows
+    return write_parts(parts, lambda: _table(model, [], pa.table({}), top), output)
 
 
 def _table(model: TableClassifier, rows: list[Explanation], kept: pa.Table, top: int) -> pa.Table:
@@ -43,6 +34,4 @@ def _table(model: TableClassifier, rows: list[Explanation], kept: pa.Table, top:
             [own and own.contribution for own in reasons], pa.float32()
         )
     columns["explained_class"] = columns.pop("label")
-    if clash := set(kept.column_names).intersection(columns):
-        raise HedgerowError(f"Cannot keep {min(clash)!r}: the output has a column of that name already.")
-    return pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)
+    return after_kept(kept, columns)

@@ -49,14 +49,12 @@ def evaluate_batches(model: Any, batches: Iterable[Any]) -> Evaluation:
                 segments.add(batch.by)
     if not parts:
         raise HedgerowError("No row has a label, so there is nothing to score. Use `hedgerow predict`.")
-    truth, predicted, probabilities = outcomes = _joined(parts)
+    outcomes = _joined(parts)
     by_segment = [
         Segment(value, score(model.classes_, *(array[rows] for array in outcomes)))
         for value, rows in segments.rows()
     ]
-    return Evaluation(
-        score(model.classes_, *outcomes), n_unlabelled, gaps, by_segment, (truth, predicted, probabilities)
-    )
+    return Evaluation(score(model.classes_, *outcomes), n_unlabelled, gaps, by_segment, outcomes)
 
 
 def outcomes_of(model: Any, X: Any, truth: np.ndarray, classes: np.ndarray) -> Outcomes:
@@ -70,8 +68,9 @@ def score_parts(classes: np.ndarray, parts: list[Outcomes]) -> Scores:
     return score(classes, *_joined(parts))
 
 
-def _joined(parts: list[Outcomes]) -> list[np.ndarray]:
-    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+def _joined(parts: list[Outcomes]) -> Outcomes:
+    truth, predicted, probabilities = map(np.concatenate, zip(*parts, strict=True))
+    return truth, predicted, probabilities
 
 
 class _Segments:

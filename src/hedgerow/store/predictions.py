@@ -1,17 +1,15 @@
 """A model's predictions as a table."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.errors import HedgerowError
 from hedgerow.methods.base import TableClassifier
 from hedgerow.runtime.threads import spans
-from hedgerow.store.tables import table_writer
+from hedgerow.store.tables import after_kept, write_parts
 from hedgerow.table.inputs import Table
 from hedgerow.table.values import Values
 
@@ -28,15 +26,7 @@ def write_predictions(model: TableClassifier, batches: Iterable[Batch], output: 
 
 def write_tables(model: TableClassifier, parts: Iterator[pa.Table], output: Path | BinaryIO) -> int:
     """Write what `prediction_tables` gave, wherever that ran."""
-    first = next(parts, None)
-    if first is None:
-        first = _answers(model, np.empty((0, len(model.classes_))))
-    n_rows = 0
-    with table_writer(output, first.schema) as write:
-        for part in chain([first], parts):
-            write(part)
-            n_rows += len(part)
-    return n_rows
+    return write_parts(parts, lambda: pa.table(_answers(model, np.empty((0, len(model.classes_))))), output)
 
 
 def prediction_tables(model: TableClassifier, batches: Iterable[Batch]) -> Iterator[pa.Table]:
@@ -44,17 +34,11 @@ def prediction_tables(model: TableClassifier, batches: Iterable[Batch]) -> Itera
         for rows in spans(batch.n_rows, _MOST_PROBABILITIES // len(model.classes_)):
             whole = rows.stop - rows.start == batch.n_rows
             answers = _answers(model, model.predict_proba(batch if whole else batch.take(rows)))
-            for position, name in enumerate([] if copied is None else copied.column_names):
-                if name in answers.column_names:
-                    raise HedgerowError(
-                        f"Cannot keep {name!r}: the output has a column of that name already."
-                    )
-                answers = answers.add_column(position, name, copied[name][rows])  # type: ignore[index]
-            yield answers
+            yield pa.table(answers) if copied is None else after_kept(copied[rows], answers)
 
 
-def _answers(model: TableClassifier, probabilities: np.ndarray) -> pa.Table:
+def _answers(model: TableClassifier, probabilities: np.ndarray) -> dict[str, Any]:
     classes = pa.array(model.classes_)
     predicted = pa.array(model.labels_of(probabilities), classes.type)
     names = ["prediction", *(f"probability_{label}" for label in classes.cast(pa.string()).to_pylist())]
-    return pa.table([predicted, *np.ascontiguousarray(probabilities.T, np.float32)], names)
+    return dict(zip(names, [predicted, *np.ascontiguousarray(probabilities.T, np.float32)], strict=True))

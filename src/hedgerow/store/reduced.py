@@ -1,7 +1,5 @@
 """Writing the columns that a selector kept, with the target."""
 
-import gzip
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.methods.wide.selector import GainRatioSelector
 from hedgerow.runtime.progress import report
 from hedgerow.runtime.threads import spans
-from hedgerow.store.atomic import replacing
-from hedgerow.store.tables import separator_of, table_writer
+from hedgerow.store.tables import separator_of, table_writer, writing
 from hedgerow.table.following import table_spelling
 from hedgerow.table.inputs import SparseTable
 from hedgerow.table.reading import Labelled
@@ -53,10 +50,7 @@ def _write_svmlight(selector: GainRatioSelector, X: Any, y: np.ndarray, output: 
     from sklearn.datasets import dump_svmlight_file
 
     is_kept, from_zero = selector.get_support(), table_spelling(selector.schema_).first_index == 0
-    with ExitStack() as stack:
-        sink: Any = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
-        if output.name.lower().endswith(".gz"):
-            sink = stack.enter_context(gzip.open(sink, "wb", compresslevel=1))
+    with writing(output) as sink:
         for some in spans(len(y), _SVMLIGHT_ROWS):
             part = X[some].copy()
             part.data[~is_kept[part.indices]] = 0

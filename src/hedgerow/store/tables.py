@@ -2,7 +2,8 @@
 
 import gzip
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,14 +28,9 @@ def table_writer(output: Path | BinaryIO, schema: pa.Schema) -> Iterator[Write]:
 
     A stream gets CSV. A path gets the format of its extension, and is written whole or not at all.
     """
-    name = output.name.lower() if isinstance(output, Path) else "stream.csv"
     separator = separator_of(output) if isinstance(output, Path) else ","
     with ExitStack() as stack:
-        sink: Any = output
-        if isinstance(output, Path):
-            sink = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
-        if name.endswith(".gz"):
-            sink = stack.enter_context(gzip.open(sink, "wb", compresslevel=1))
+        sink = stack.enter_context(writing(output)) if isinstance(output, Path) else output
         if separator:
             yield from _delimited(sink, schema, separator)
         else:
@@ -42,6 +38,34 @@ def table_writer(output: Path | BinaryIO, schema: pa.Schema) -> Iterator[Write]:
 
             writer = stack.enter_context(ParquetWriter(sink, schema))
             yield lambda rows: writer.write(_cast(rows, schema))
+
+
+@contextmanager
+def writing(output: Path) -> Iterator[Any]:
+    """A binary file that is written whole or not at all, and packed if its name ends in .gz."""
+    with replacing(output) as draft, draft.open("wb") as file:
+        is_packed = output.name.lower().endswith(".gz")
+        with gzip.open(file, "wb", compresslevel=1) if is_packed else nullcontext(file) as sink:
+            yield sink
+
+
+def write_parts(parts: Iterator[pa.Table], no_rows: Callable[[], pa.Table], output: Path | BinaryIO) -> int:
+    """Write `parts`, or if there are none, the columns of `no_rows`. Returns the number of rows."""
+    first, n_rows = next(parts, None), 0
+    if first is None:
+        first = no_rows()
+    with table_writer(output, first.schema) as write:
+        for part in chain([first], parts):
+            write(part)
+            n_rows += len(part)
+    return n_rows
+
+
+def after_kept(kept: pa.Table, columns: dict[str, Any]) -> pa.Table:
+    """The columns that a user copies from the input, and then `columns`."""
+    if clash := set(kept.column_names).intersection(columns):
+        raise HedgerowError(f"Cannot keep {min(clash)!r}: the output has a column of that name already.")
+    return pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)
 
 
 def separator_of(output: Path) -> str | None:

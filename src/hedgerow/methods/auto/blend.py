@@ -41,8 +41,7 @@ class Blend:
             votes[:, 0] = 1 - votes[:, 1].clip(max=1)
         return votes
 
-    def probabilities(self, values: Values) -> np.ndarray:
-        votes = self.votes(values)
+    def calibrated(self, votes: np.ndarray) -> np.ndarray:
         return votes if self.calibration is None else self.calibration(votes)
 
     def importances(self) -> np.ndarray:

@@ -178,10 +178,8 @@ class AutoClassifier(TableClassifier):
             or len(np.unique(course.scored.clusters)) < 2
             or len(course.scored.labels) < _LEAST_ROWS
         ):
-            self.trials_, self._reasons = (
-                [],
-                ["Kept the plain forest, uncalibrated: too few rows to try others on."],
-            )
+            self.trials_ = []
+            self._reasons = ["Kept the plain forest, uncalibrated: too few rows to try others on."]
             must_undo = self.calibrate and self.class_weight is not None
             return Choice((PLAIN,), Calibration.undoing(goal.class_weights) if must_undo else None, goal)
 
@@ -234,7 +232,7 @@ class AutoClassifier(TableClassifier):
         return self
 
     def _predict_proba(self, values: Values) -> np.ndarray:
-        return self.blend_.probabilities(values)
+        return self.blend_.calibrated(self.blend_.votes(values))
 
     def labels_of(self, probabilities: np.ndarray) -> np.ndarray:
         return super().labels_of(probabilities * self.blend_.decision_weights)

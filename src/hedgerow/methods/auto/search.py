@@ -73,12 +73,10 @@ class Search:
         self._try(PLAIN)
         best = self._tune_forest(use) if "forest" in kinds else PLAIN
         for kind in kinds:
-            if (
-                kind == "extra_trees"
-            ):  # random cuts smooth by themselves, and need more columns to choose from
-                self._try(
-                    Candidate(kind, max(1, best.leaf // 4), max(best.breadth, _BREADTHS[0]), best.left_out)
-                )
+            if kind == "extra_trees":
+                # Random cuts smooth by themselves, and need more columns to choose from.
+                leaf, breadth = max(1, best.leaf // 4), max(best.breadth, _BREADTHS[0])
+                self._try(Candidate(kind, leaf, breadth, best.left_out))
             elif kind != "forest":
                 self._try(Candidate(kind, best.leaf if kind == "granules" else 1))
 
