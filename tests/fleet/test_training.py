@@ -13,11 +13,14 @@ from hedgerow.engine.levelwise.rule_tree import grow_rule_tree
 from hedgerow.engine.levelwise.sapling import Counts
 from hedgerow.engine.levelwise.shard import Shard
 from hedgerow.errors import HedgerowError
+from hedgerow.fleet.serving.cells import Reader
 from hedgerow.fleet.training.coordinator import RowsChanged
 from hedgerow.fleet.training.floor import grouped
+from hedgerow.fleet.training.holder import Holder, Holding
 from hedgerow.store.packing import checksum, pack
 from hedgerow.table.binned import BinnedTable
 from hedgerow.table.labels import codes_among
+from hedgerow.table.options import ReadOptions
 
 
 def replaced(table, name, cells):
@@ -109,6 +112,22 @@ def test_dates_large_integers_and_labels_come_through(wire, suffix, classes, tmp
     model = wire({"a": table[:200], "b": table[200:]}, suffix=suffix).train()
     hedgerow.save(model, tmp_path / "model")
     assert hedgerow.load(tmp_path / "model").predict(table.drop("row_id")).tolist() == labels.tolist()
+
+
+def test_sites_with_different_units_are_refused(wire, readings):
+    def weighed(name, unit):
+        return readings[name].append_column("load", [[f"{row % 90} {unit}" for row in range(600)]])
+
+    with pytest.raises(HedgerowError, match="Site 'a' holds the column 'load' in 'kg', and 'b' in 'lb'"):
+        wire({"a": weighed("a", "kg"), "b": weighed("b", "lb")}).train()
+
+
+def test_one_sites_marks_for_missing_hold_when_serving(wire, readings):
+    sites = wire({**readings, "a": replaced(readings["a"], "hours", readings["a"]["hours"].fill_null(-999))})
+    holding = Holding([sites.folder / "a.csv"], ReadOptions(missing=("-999",)), 10, b"a")
+    sites.holders["a"] = Holder(holding, lambda sha256: sites.model)
+    reader = Reader(sites.train().schema_)
+    assert reader.read(3, [-999, 5]).to_pylist() == [None, 5]
 
 
 def test_a_clash_names_the_site_and_the_column(wire, readings):

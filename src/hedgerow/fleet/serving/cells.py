@@ -125,9 +125,8 @@ class Reader:
 
     def _read_floats_apart(self, column: int, cells: np.ndarray) -> pa.Array:
         """Read as text beside the others, 1.234 would be 1234 to a model that knows decimal commas."""
-        is_float = np.array([type(cell) is float for cell in cells])
-        floats = self.read(column, np.where(is_float, cells, None))
-        others = self.read(column, np.where(is_float, None, cells))
+        floats = self.read(column, [cell if type(cell) is float else None for cell in cells])
+        others = self.read(column, [None if type(cell) is float else cell for cell in cells])
         if floats.null_count == len(floats):  # NaN among integers that float64 would round
             return others
         return pc.coalesce(floats, others.cast(pa.float64(), safe=False))

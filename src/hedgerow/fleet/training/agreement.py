@@ -22,7 +22,7 @@ from hedgerow.table.schema import Schema
 from hedgerow.table.short_edges import with_short_edges
 from hedgerow.table.survey import ColumnSurvey, Survey
 from hedgerow.table.text.levels import loose_spelling, loosest_spelling
-from hedgerow.table.text.spelling import from_note
+from hedgerow.table.text.spelling import Spelling, from_note, to_note
 from hedgerow.table.values import MatrixValues
 
 MAX_ROWS = 1 << 27
@@ -80,11 +80,11 @@ def agree_on_schema(accounts: dict[str, Account]) -> Schema:
     refuse_over(MAX_ROWS, merged.n_rows, "The sites' table", "rows", "Train over fewer sites.")
     columns = {}
     for position, found in merged.columns.items():
-        spellings = {survey.columns.get(position, ColumnSurvey()).spelling for survey in surveys.values()}
+        notes = {site: own.columns.get(position, ColumnSurvey()).spelling for site, own in surveys.items()}
         columns[position] = replace(
             found,
             counts=None if found.counts is None else _without_retypings(found.counts),
-            spelling=found.spelling if len(spellings) == 1 else "",
+            spelling=_common_spelling(notes, (merged.names or [])[position]),
         )
     schema = Schema.from_survey(replace(merged, columns=columns))
     kinds = schema.kinds.copy()
@@ -129,6 +129,24 @@ def _refuse_clashing_kinds(surveys: dict[str, Survey]) -> None:
                     f"{listed(others)} is {usual.name.lower()}. Give it one type, with --type at a site, or "
                     f"pass --drop {names[position]!r}."
                 )
+
+
+def _common_spelling(notes: dict[str, str], column: str) -> str:
+    """Every site will serve the model, so it keeps each one's marks for missing, and their one unit."""
+    if len(set(notes.values())) == 1:
+        return next(iter(notes.values()))
+    spellings = {site: from_note(note) for site, note in notes.items()}
+    units = {own.unit.casefold(): (site, own.unit) for site, own in spellings.items() if own.unit}
+    if len(units) > 1:
+        (site, unit), (other_site, other), *_ = units.values()
+        raise HedgerowError(
+            f"Site {site!r} holds the column {column!r} in {unit!r}, and {other_site!r} in {other!r}. "
+            f"Convert it to one unit, or pass --drop {column!r}."
+        )
+    styles = {Spelling(own.style, own.separator) for own in spellings.values()}
+    common = styles.pop() if len(styles) == 1 else Spelling()
+    marks = sorted({mark for own in spellings.values() for mark in own.missing})
+    return to_note(common._replace(unit=next((unit for _, unit in units.values()), ""), missing=tuple(marks)))
 
 
 def _without_retypings(counts: pa.Table) -> pa.Table:
