@@ -13,9 +13,8 @@ from hedgerow.engine.levelwise.chooser import Chooser
 from hedgerow.engine.levelwise.frontier import Lists
 from hedgerow.engine.levelwise.requests import width_of
 from hedgerow.engine.levelwise.sapling import Sapling
-from hedgerow.engine.scores import BEST, NO_CUT, best_split, cut_of, gain_bits, gain_of
+from hedgerow.engine.scores import NO_CUT, best_split, chance_of, cut_of, gain_bits, gain_of
 from hedgerow.engine.training import Growth
-from hedgerow.runtime.hashing import fraction, mix
 from hedgerow.runtime.kernel import inline, inline_view, kernel
 from hedgerow.table.bins import starts_of
 
@@ -167,7 +166,7 @@ def _score(batch: Batch, first: int, end: int, scoring: _Scoring, sums: Sums, ca
             node, weight = batch.nodes[owner], weigh(sums, n_classes)
             min_side = max(scoring.min_side[node.tree], batch.min_sides[owner])
             totals = totals_of(sums, n_classes, weight, min_side, scoring.criterion)
-            chance = fraction(mix(~node.key, feature)) if scoring.random_cuts else BEST
+            chance = chance_of(node.key, feature, scoring.random_cuts)
             candidate.merit, candidate.side = best_split(
                 sums.left, sums.codes, width, True, totals, trend, chance
             )
