@@ -8,6 +8,7 @@ It needs uv, git and Java.
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,8 @@ EXTRAS = {
     "fleet": "cloud demo",
     "spark": "fit loans.csv --target repaid -o spark.hedgerow --method forest --trees 4 --spark local[1]",
 }
+EXAMPLE_PAGES = "README.md", "docs/spark.md"
+"""Their Python examples also run on the oldest versions."""
 OBEYING_PERMISSIONS = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
 """What a command of root's needs before it."""
 
@@ -75,11 +78,14 @@ class Bench:
         else:
             variables["NUMBA_CACHE_DIR"] = str(self.folder / "kernels")
 
-        def hedgerow(arguments: str, status: int = 0) -> str:
-            command = [*prefix, self.environment / "bin" / "hedgerow", *arguments.split()]
+        def output_of(program: str, arguments: list[str], status: int = 0) -> str:
+            command = [*prefix, self.environment / "bin" / program, *arguments]
             run = subprocess.run(command, cwd=work, env=variables, capture_output=True, text=True)
-            assert run.returncode == status, f"hedgerow {arguments} gave {run.returncode}:\n{run.stderr}"
+            assert run.returncode == status, f"{program} {arguments} gave {run.returncode}:\n{run.stderr}"
             return run.stdout + run.stderr
+
+        def hedgerow(arguments: str, status: int = 0) -> str:
+            return output_of("hedgerow", arguments.split(), status)
 
         is_quick = case.is_read_only or len(case.extras) == 1
         hedgerow(f"{FIT} --method forest" if is_quick else f"{FIT} --report loans.html")
@@ -93,6 +99,11 @@ class Bench:
             elif case == CASES["wheel"]:
                 message = hedgerow(arguments, status=1)
                 assert f".[{extra}]" in message, f"no word of the {extra} extra in: {message}"
+        if case.is_oldest:
+            (work / "examples").symlink_to(self.clone / "examples")
+            for page in EXAMPLE_PAGES:
+                blocks = re.findall(r"```python\n(.*?)```", (self.clone / page).read_text("utf-8"), re.DOTALL)
+                output_of("python", ["-c", "\n".join(blocks)])
 
     def set_folders(self, mode: int) -> None:
         """Not the files, which uv shares with its cache."""
