@@ -4,6 +4,7 @@ All tables are generated. Every session runs on this machine, on loopback.
 """
 
 import argparse
+import os
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ from benchmarks.measure import (
 )
 from benchmarks.tables import noisy_rows
 from hedgerow.spark.balancing import cov, dsvla_plan, greedy_plan, loads_of
+from hedgerow.spark.memory import LEAN_ALLOCATORS
 
 N_TREES, DEPTH = 20, 20
 WARM_UP_ROWS = 2000
@@ -40,7 +42,9 @@ WARM_UP_ROWS = 2000
 def session(master: str, **settings: str) -> Iterator[Any]:
     from hedgerow.spark import start_session
 
-    spark = start_session(master, {name.replace("_", "."): value for name, value in settings.items()})
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    dotted = {name if "." in name else name.replace("_", "."): value for name, value in settings.items()}
+    spark = start_session(master, dotted)
     spark.sparkContext.setLogLevel("ERROR")
     try:
         yield spark
@@ -134,15 +138,16 @@ def workers(options: argparse.Namespace) -> None:
     )
 
 
-def _watch_workers(peaks: dict[int, int], stop: threading.Event) -> None:
+def _watch_workers(seen: dict[int, tuple[int, int]], stop: threading.Event) -> None:
+    """Note each Python worker's limit, as the system has it, and its peak."""
     while not stop.wait(0.5):
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error, OSError, IndexError):
                 if "pyspark.worker" in child.cmdline():
-                    peaks[child.pid] = peak_bytes(child.pid)
+                    seen[child.pid] = child.rlimit(psutil.RLIMIT_AS)[1], peak_bytes(child.pid)
 
 
-def _fit_beyond_memory(n_rows: int, worker_memory: str) -> tuple[str, ...]:
+def _fit_beyond_memory(n_rows: int, leaf_rows: int, worker_mib: int) -> tuple[str, ...]:
     from hedgerow.spark import ForestClassifier
 
     n_columns = 115
@@ -156,30 +161,38 @@ def _fit_beyond_memory(n_rows: int, worker_memory: str) -> tuple[str, ...]:
             names = [*(f"x{column}" for column in range(n_columns)), "label"]
             yield pa.record_batch([*X, y.astype(np.int32)], names)
 
-    peaks, stop = {}, threading.Event()
-    threading.Thread(target=_watch_workers, args=(peaks, stop), daemon=True).start()
-    with session("local[2]", spark_driver_memory="1g", spark_hedgerow_workerMemory=worker_memory) as spark:
+    settings = {
+        "spark.driver.memory": "1g",
+        "spark.executor.cores": "2",
+        "spark.executor.pyspark.memory": f"{2 * worker_mib}m",
+        **LEAN_ALLOCATORS,
+    }
+    seen, stop = {}, threading.Event()
+    threading.Thread(target=_watch_workers, args=(seen, stop), daemon=True).start()
+    with session("local[2]", **settings) as spark:
         frame = spark.range(n_rows, numPartitions=2 + n_rows // 250_000).mapInArrow(generate, schema)
-        model = ForestClassifier(numTrees=N_TREES, minInstancesPerNode=200).fit(frame)
+        model = ForestClassifier(numTrees=N_TREES, minInstancesPerNode=leaf_rows).fit(frame)
         stop.set()
     report, forest = model.summary, model.to_local().forest_
     sizes = (
         report.binned_bytes,
-        max(peaks.values()),
+        *max(seen.values(), key=lambda worker: worker[1]),
         peak_bytes(),
         forest.nodes.nbytes + forest.tallies.nbytes,
         report.shuffled_bytes,
     )
-    return f"{n_rows:,}", report.regime, *map(megabytes, sizes)
+    return f"{n_rows:,}", f"{leaf_rows:,}", report.regime, *map(megabytes, sizes)
 
 
 def memory(options: argparse.Namespace) -> None:
+    """From the first fit, the second has ten times the model, and the third ten times the rows."""
+    sizes = ["Binned", "Worker's limit", "Worker's peak", "Driver's peak", "Model", "Shuffled"]
     print_table(
-        f"115 columns, {N_TREES} trees, {options.worker_memory} for each Python worker and 1g for the JVM",
-        ["Rows", "Regime", "Binned", "Worker's peak", "Driver's peak", "Model", "Shuffled"],
+        f"115 columns, {N_TREES} trees, and 1g for the JVM",
+        ["Rows", "Least leaf", "Regime", *sizes],
         (
-            in_child(_fit_beyond_memory, int(n_rows * options.scale), options.worker_memory)
-            for n_rows in (1_200_000, 12_000_000)
+            in_child(_fit_beyond_memory, int(n_rows * options.scale), leaf_rows, options.worker_mib)
+            for n_rows, leaf_rows in ((2_000_000, 100), (2_000_000, 10), (20_000_000, 1000))
         ),
     )
 
@@ -245,5 +258,5 @@ SECTIONS = {"mllib": against_mllib, "workers": workers, "memory": memory, "loads
 if __name__ == "__main__":
     parser = section_parser(__doc__, SECTIONS)
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on the tables' sizes")
-    parser.add_argument("--worker-memory", default="400m", help="for the section memory")
+    parser.add_argument("--worker-mib", type=int, default=720, help="a Python worker's limit, for memory")
     run_sections(parser, SECTIONS, ["pyspark"])

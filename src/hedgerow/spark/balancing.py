@@ -18,6 +18,8 @@ MAX_PASSES = 200
 TOLERANCE = 0.001
 _MAX_STEPS = 1 << 26
 """Passes times clusters times reducers: a huge job gets fewer passes, so that planning stays brief."""
+_MAX_CHANCES = 1 << 18
+"""Clusters times reducers. Both grow with the rows, and the driver's memory must not."""
 
 
 def loads_of(plan: np.ndarray, costs: np.ndarray, n_reducers: int) -> np.ndarray:
@@ -42,6 +44,8 @@ def greedy_plan(costs: np.ndarray, n_reducers: int) -> np.ndarray:
 def dsvla_plan(costs: np.ndarray, n_reducers: int, seed: int = 0, *, from_greedy: bool = True) -> np.ndarray:
     """The plan of least COV that the automata find. With `from_greedy`, they have the greedy one to beat."""
     costs = np.asarray(costs, np.float64)
+    if len(costs) * n_reducers > _MAX_CHANCES and n_reducers > 2:
+        return _plan_in_halves(costs, n_reducers, seed, from_greedy)
     best, least = np.zeros(len(costs), np.int64), np.inf
     if from_greedy:
         best = greedy_plan(costs, n_reducers)
@@ -59,6 +63,14 @@ def dsvla_plan(costs: np.ndarray, n_reducers: int, seed: int = 0, *, from_greedy
         if (found := cov(loads)) < least:
             best, least = plan.copy(), found
     return best
+
+
+def _plan_in_halves(costs: np.ndarray, n_reducers: int, seed: int, from_greedy: bool) -> np.ndarray:
+    """Each half of the reducers plans by itself, for the clusters that the greedy plan gives it."""
+    plan, half = greedy_plan(costs, n_reducers), n_reducers // 2
+    for own, first, end in ((plan < half, 0, half), (plan >= half, half, n_reducers)):
+        plan[own] = first + dsvla_plan(costs[own], end - first, seed, from_greedy=from_greedy)
+    return plan
 
 
 def _largest_first(costs: np.ndarray) -> np.ndarray:

@@ -13,10 +13,14 @@ _LOCAL = re.compile(r"local(\[.*\])?")
 _MIB = 1 << 20
 _INTERPRETER_BYTES = 300 * _MIB
 """A worker that has loaded PySpark, Arrow, Numba and the kernels."""
-_INTERPRETER_ADDRESSES = 600 * _MIB
+_INTERPRETER_ADDRESSES = 620 * _MIB
 """The address space of such a worker, which is what `spark.executor.pyspark.memory` limits."""
-_ARROW_ADDRESSES = 1024 * _MIB
-"""What Arrow's own allocator reserves besides."""
+_RESERVED_ADDRESSES = 1200 * _MIB
+"""What Arrow's and glibc's allocators reserve besides, unless they are given `LEAN_ALLOCATORS`."""
+LEAN_ALLOCATORS = {
+    "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
+    "spark.executorEnv.MALLOC_ARENA_MAX": "1",
+}
 _LEAST_ROOM = 32 * _MIB
 _COPIES = 4
 """Codes are held by row and by feature, and twice more while they arrive."""
@@ -78,8 +82,8 @@ def _worker_room(spark: Any) -> int:
     n_cores = context.defaultParallelism if is_local else int(get("spark.executor.cores", "0"))
     n_tasks = max(1, (n_cores or min(os.cpu_count() or 1, context.defaultParallelism)) // task_cores(context))
     if limit := get("spark.executor.pyspark.memory"):
-        is_reserved = get("spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL") != "system"
-        return _bytes(limit) // n_tasks - _INTERPRETER_ADDRESSES - _ARROW_ADDRESSES * is_reserved
+        reserves = any(get(name) != value for name, value in LEAN_ALLOCATORS.items())
+        return _bytes(limit) // n_tasks - _INTERPRETER_ADDRESSES - _RESERVED_ADDRESSES * reserves
     n_bytes = machine_bytes() // 2 if is_local else _bytes(get("spark.executor.memory", "1g"))
     return n_bytes // n_tasks - _INTERPRETER_BYTES
 

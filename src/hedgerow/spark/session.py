@@ -23,6 +23,7 @@ _JAVA_ADVICE = "Install Java 17 or later, and put `java` on the PATH or set JAVA
 _OWN_SETTINGS = {"SPARK_DRIVER_MEMORY", "SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS"}
 _MASTER = re.compile(r"local(\[(\*|\d+)(, *\d+)?\])?|local-cluster\[.+\]|yarn|(spark|k8s)://.+")
 _MASTER_ADVICE = "Name one such as local[*], yarn or spark://HOST:7077."
+_WORKER_ADVICE = "For Python, raise spark.executor.pyspark.memory or lower spark.hedgerow.workerMemory."
 _LONGEST_SOCKET_FOLDER = 60
 _OURS = re.compile(r"^hedgerow\.[\w.]+(?:Error|Counts): (.+)$", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(hedgerow|numba|pyarrow|scipy|sklearn)")
@@ -107,8 +108,12 @@ def plain_errors() -> Iterator[None]:
             ) from None
         if _NO_MEMORY.search(text):
             raise HedgerowError(
-                "Spark ran out of memory. Raise spark.executor.memory and spark.driver.memory, or set "
-                "spark.hedgerow.workerMemory to less."
+                "Spark ran out of memory. Raise spark.executor.memory and spark.driver.memory. "
+                f"{_WORKER_ADVICE}"
+            ) from None
+        if "Python worker exited unexpectedly" in text:
+            raise HedgerowError(
+                f"A Python worker died, which usually means that it ran out of memory. {_WORKER_ADVICE}"
             ) from None
         raise
 
