@@ -4,8 +4,9 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ _PARTS: dict[str, type[Part]] = {
     "npy": NumpyFile,
 }
 _FEWEST_ROWS_IN_PARALLEL = 2048
+_FEWEST_BYTES_FOR_A_THREAD = 1 << 18
 _MOST_THREADS = 8  # each holds a block, and Python's share of the work allows no more
 
 
@@ -41,6 +43,7 @@ class Opened:
         if (name := file.format()) not in _PARTS:
             raise HedgerowError(f"{file.label} is svmlight, and other files are not. Pass files of one kind.")
         self.part, self.label = _PARTS[name](file, expected), file.label
+        self.is_small = file.path.stat().st_size < _FEWEST_BYTES_FOR_A_THREAD
         self.constants = {
             name: value for name, value in file.partition.items() if name not in self.part.names
         }
@@ -93,13 +96,12 @@ def walk(files: Iterator[tuple[Opened, Work]], warn: bool = True) -> Iterator[Ba
     """Each file's `Work` on the columns of each of its batches, in order. No batch is empty."""
     n_threads = min(thread_count(None), _MOST_THREADS)
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="hedgerow")
-    waiting: deque[Future[tuple[Batch, Sequence[str]]]] = deque()
-
+    waiting: deque[Callable[[], tuple[Batch, Sequence[str]]]] = deque()
     turn = threading.Lock()
 
     def finish(n_left: int) -> Iterator[Batch]:
         while len(waiting) > n_left:
-            batch, notes = waiting.popleft().result()
+            batch, notes = waiting.popleft()()
             for note in notes if warn else ():
                 warnings.warn(note, HedgerowWarning, stacklevel=2)
             if len(batch.rows):
@@ -108,7 +110,8 @@ def walk(files: Iterator[tuple[Opened, Work]], warn: bool = True) -> Iterator[Ba
     try:
         for file, work in files:
             for make_cells in file.part.batches():
-                waiting.append(pool.submit(_run, file, make_cells, work, turn))
+                run = partial(_run, file, make_cells, work, turn)
+                waiting.append(run if file.is_small else pool.submit(run).result)
                 yield from finish(n_threads)
         yield from finish(0)
     finally:

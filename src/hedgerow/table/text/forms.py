@@ -84,7 +84,8 @@ def parse(cells: pa.Array, name: str, form: Form | None, marks: Sequence[str]) -
         and (parsed := numbers.plain_numbers(text))
     ):
         return _finished(parsed, form or NUMBER, marks)
-    if form is None and not starts_plainly and _guess(text, marks) == CATEGORY:
+    guess = _guess(text, marks) if form is None and not starts_plainly else None
+    if guess == CATEGORY:
         return _levels(text)
     filled = without_gaps(text, NUMBER_GAPS, marks)
     if filled.null_count == len(filled):
@@ -92,7 +93,8 @@ def parse(cells: pa.Array, name: str, form: Form | None, marks: Sequence[str]) -
         return Parsed({"": pa.nulls(len(text))}) if form else replace(_levels(text), n_filled=0)
     if is_numeric and _starts_plainly(filled) and (parsed := numbers.plain_numbers(filled)):
         return _finished(parsed, form or NUMBER, marks)
-    form = form or _guess(filled.drop_null(), marks)
+    if form is None:  # without its gaps, the column gives a fuller sample
+        form = guess if guess and not filled.null_count else _guess(filled.drop_null(), marks)
     if form == CATEGORY:
         return _levels(text)
     parsed = _parse_as(filled, form)
