@@ -164,7 +164,7 @@ def add_credits(
     def credit(rows: np.ndarray) -> None:
         own, trees = values.take_ascending(rows), forest.walk_trees
         account = _Account(changes[slots[rows[0]]], np.zeros((len(rows), width + 1)), NO_BAG, new_walks())
-        if sweeps_pay(forest, len(rows)):
+        if sweeps_pay(forest, own):
             block, trail = block_of(forest, own, slice(0, len(rows))), np.empty(2 * MAX_GROUPS, _STEP)
             _credit_by_sweeps(trees, forest.ranks, block, new_groups(), trail, account)
         else:

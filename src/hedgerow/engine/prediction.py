@@ -1,20 +1,19 @@
 """A forest's class probabilities for a table's rows."""
 
-from collections.abc import Callable
 from math import ceil
-from typing import Any
 
 import numpy as np
 
 from hedgerow.engine.bagging import Bag, RowDrawer
 from hedgerow.engine.counts import rows_of
 from hedgerow.engine.forest import Forest
-from hedgerow.engine.sparse_walk import vote_sparse
-from hedgerow.engine.sweep import cells_per_block, sweeps_pay, vote_by_sweeps
+from hedgerow.engine.sparse_walk import nonzeros_of, vote_sparse
+from hedgerow.engine.sweep import rows_per_block, sweeps_pay, vote_by_sweeps
 from hedgerow.engine.training import ROWS_STREAM, tree_key
-from hedgerow.engine.walk import MAX_ROWS, NO_BAG, Cells, Edges, cells_of, new_walks, vote
+from hedgerow.engine.walk import NO_BAG, Cells, Edges, cells_of, new_walks, vote
 from hedgerow.runtime.threads import map_in_threads, spans
-from hedgerow.table.values import Values
+from hedgerow.table.inputs import SparseTable
+from hedgerow.table.values import SparseValues, Values
 
 _STEPS_PER_THREAD = 300_000
 """Less work than this is done before a thread could start."""
@@ -51,18 +50,18 @@ def out_of_bag_proba(forest: Forest, values: Values, bag: Bag, seed: int, n_thre
 def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -> np.ndarray:
     n_rows, width = values.n_rows, forest.bins.n_features
     votes, steps_per_row = np.zeros((n_rows, forest.n_classes)), forest.n_trees * forest.depth
-    source: Any = values
-    add_votes: Callable[[Forest, Any, slice, np.ndarray, np.ndarray], None] = _vote_on_values
-    if values.sparse is not None:
-        add_votes, source = _vote_on_sparse, values.sparse.tocsr()
-        width = source.nnz // max(n_rows, 1)
-    elif sweeps_pay(forest, n_rows):
+    add_votes = _vote_on_values
+    if values.sparse is not None and values.sparse.format != "csr":
+        values = SparseValues(SparseTable(values.sparse.tocsr()))
+    if sweeps_pay(forest, values):
         add_votes = vote_by_sweeps
+    elif values.sparse is not None:
+        add_votes, width = _vote_on_nonzeros, values.sparse.nnz // max(n_rows, 1)
 
     def vote_on(rows: slice) -> None:
-        add_votes(forest, source, rows, in_bag[rows], votes[rows])
+        add_votes(forest, values, rows, in_bag[rows], votes[rows])
 
-    most_rows = min(max(cells_per_block(forest) // (1 + width), 256), MAX_ROWS)
+    most_rows = rows_per_block(forest, width)
     n_blocks = max(ceil(n_rows / most_rows), ceil(n_rows * steps_per_row / _STEPS_PER_BLOCK), 1)
     is_quick = n_rows * steps_per_row < _STEPS_PER_THREAD
     n_blocks += 0 if is_quick else -n_blocks % n_threads
@@ -84,11 +83,9 @@ def _vote_on_values(
     vote(forest.walk_trees, forest.walk_ranks, edges, cells, in_bag, new_walks(), votes)
 
 
-def _vote_on_sparse(forest: Forest, csr: Any, rows: slice, in_bag: np.ndarray, votes: np.ndarray) -> None:
-    bins, starts = forest.walk_sparse_bins, csr.indptr[rows.start : rows.stop + 1].astype(np.int64)
-    own = slice(starts[0], starts[-1])
-    columns, values = csr.indices[own].astype(np.uint32), csr.data[own].astype(np.float64)
+def _vote_on_nonzeros(
+    forest: Forest, values: Values, rows: slice, in_bag: np.ndarray, votes: np.ndarray
+) -> None:
+    bins = forest.walk_sparse_bins
     tile = np.tile(bins.zero_codes, min(len(votes), 1 + _CELLS_PER_TILE // (1 + len(bins.zero_codes))))
-    vote_sparse(
-        forest.walk_trees, bins, starts - starts[0], columns, values, tile, in_bag, new_walks(), votes
-    )
+    vote_sparse(forest.walk_trees, bins, nonzeros_of(values.sparse, rows), tile, in_bag, new_walks(), votes)

@@ -13,7 +13,8 @@ from numba import uint64
 from hedgerow.engine.forest import Forest
 from hedgerow.engine.nodes import feature_of, is_leaf, link_of, low_of, span_of
 from hedgerow.engine.ranks import rank_rows
-from hedgerow.engine.walk import MAX_WALKS, Cells, Trees, finish_walks, new_walks, takes_part
+from hedgerow.engine.sparse_walk import nonzeros_of, write_codes
+from hedgerow.engine.walk import MAX_ROWS, MAX_WALKS, Cells, Trees, finish_walks, new_walks, takes_part
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.lanes import BYTE_WIDTH, aligned_bytes, count, load, store, to_bytes, where
 from hedgerow.runtime.prefetch import prefetch
@@ -22,7 +23,8 @@ from hedgerow.table.values import Values
 
 MAX_GROUPS = 256
 _MIN_ROWS = 256
-_STEPS_TO_BIN, _STEPS_TO_RANK = 0.5, 0.1
+_MAX_SPARSE_FEATURES = 1 << 15
+_STEPS_TO_BIN, _STEPS_TO_RANK, _STEPS_TO_CLEAR = 0.5, 0.1, 0.005
 """What a cell costs, in steps of a walk on values."""
 _CELLS_PER_TILE = 1 << 17
 _NODES_PER_LINE = 8
@@ -55,16 +57,19 @@ def new_groups() -> Groups:
     return Groups(aligned_bytes(MAX_WALKS), *np.empty((4, 2 * MAX_GROUPS), np.int64))
 
 
-def sweeps_pay(forest: Forest, n_rows: int) -> bool:
+def sweeps_pay(forest: Forest, values: Values) -> bool:
     """Whether to bin rows and sweep, or to walk on their values: a wide row has more cells than steps."""
-    bins = forest.bins
-    per_tree = bins.n_features * _STEPS_TO_BIN / forest.n_trees + len(bins.n_levels) * _STEPS_TO_RANK
-    return n_rows >= _MIN_ROWS and per_tree < forest.depth
+    bins, is_sparse = forest.bins, values.sparse is not None
+    if values.n_rows < _MIN_ROWS or (is_sparse and bins.n_features > _MAX_SPARSE_FEATURES):
+        return False
+    to_bin = bins.n_features * (_STEPS_TO_CLEAR if is_sparse else _STEPS_TO_BIN)
+    return to_bin / forest.n_trees + len(bins.n_levels) * _STEPS_TO_RANK < forest.depth
 
 
-def cells_per_block(forest: Forest) -> int:
-    """A block's codes should fit the cache, unless fetching a large tree for each block costs more."""
-    return max(1 << 19, min(64 * forest.n_nodes // forest.n_trees, 1 << 23))
+def rows_per_block(forest: Forest, width: int) -> int:
+    """A block should fit the cache, unless fetching a large tree for each block costs more."""
+    n_cells = max(1 << 19, min(64 * forest.n_nodes // forest.n_trees, 1 << 23))
+    return min(max(n_cells // (1 + width), _MIN_ROWS), MAX_ROWS)
 
 
 def block_of(forest: Forest, values: Values, rows: slice) -> Block:
@@ -73,12 +78,19 @@ def block_of(forest: Forest, values: Values, rows: slice) -> Block:
     stride = (n_rows + BYTE_WIDTH - 1) & -BYTE_WIDTH | BYTE_WIDTH
     flat = aligned_bytes(bins.n_features * stride)
     codes, levels = flat.reshape(-1, stride), np.empty((len(bins.n_levels), n_rows), np.uint32)
+    block = Block(codes, Cells(flat, 1, stride), levels, bins.level_starts)
+    if values.sparse is not None:
+        codes[:] = forest.walk_sparse_bins.zero_codes[:, None]
+        write_codes(
+            forest.walk_sparse_bins, nonzeros_of(values.sparse.tocsr(), rows), 0, n_rows, 0, block.cells
+        )
+        return block
     for tile in spans(n_rows, max(_CELLS_PER_TILE // (1 + bins.n_features), _MIN_ROWS)):
         own = slice(rows.start + tile.start, rows.start + tile.stop)
         codes[: bins.n_numeric, tile], levels[:, tile] = bins.encode_apart(
             *values.block_with(own, bins.columns)
         )
-    return Block(codes, Cells(flat, 1, stride), levels, bins.level_starts)
+    return block
 
 
 def vote_by_sweeps(
