@@ -26,6 +26,7 @@ from sklearn.metrics import cohen_kappa_score
 import hedgerow
 from benchmarks.measure import duration, megabytes, print_table, run_sections, section_parser, timed
 from benchmarks.tables import DATA, noisy_rows
+from benchmarks.width_peer import best_jobs
 from hedgerow.fleet.addresses import Listener
 from hedgerow.fleet.cloud.admin import Admin
 from hedgerow.fleet.local import LocalFleet
@@ -212,13 +213,14 @@ class Peer:
     def __init__(self, ours: Any, X: pa.Table, y: Any) -> None:
         self.schema_, self.classes_, self.drift = ours.schema_, ours.classes_, lambda _: []
         self._forest = RandomForestClassifier(150, random_state=0, n_jobs=-1).fit(self._numbers(X), y)
-        self._forest.n_jobs = 1  # its best for one row
 
     def _numbers(self, X: Any) -> np.ndarray:
         return self.schema_.values(X).block(slice(None), self.schema_.features)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._forest.predict_proba(self._numbers(X))
+        numbers = self._numbers(X)
+        self._forest.n_jobs = best_jobs(len(numbers))
+        return self._forest.predict_proba(numbers)
 
     def labels_of(self, probabilities: np.ndarray) -> np.ndarray:
         return self.classes_[probabilities.argmax(axis=1)]

@@ -158,10 +158,11 @@ class _Routes:
     def _reply_to_records(self, served: Served, _: Request, body: bytes) -> tuple[Response, int]:
         values = _within_limit(served, _values_of_records(served, read_json(body)))
         labels, probabilities = served.answer(values)
-        predictions = [
+        # Made as they are written. Kept in a list, they would set off the garbage collector.
+        predictions = (
             {"label": label, "probabilities": dict(zip(served.classes, shares, strict=True))}
-            for label, shares in zip(plain_cells(labels), probabilities.tolist(), strict=True)
-        ]
+            for label, *shares in zip(plain_cells(labels), *probabilities.T.tolist(), strict=True)
+        )
         fields = {"model": self._slot.name, "version": served.version, "predictions": predictions}
         if warning := served.warning:
             fields["warning"] = warning
