@@ -10,8 +10,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from hedgerow import AutoClassifier, ForestClassifier, HedgerowError, load, save
 from hedgerow.errors import HedgerowWarning
 from hedgerow.methods.auto import course
-from hedgerow.methods.auto.candidates import KINDS, Candidate
+from hedgerow.methods.auto.candidates import KINDS, Candidate, suited_kinds
 from hedgerow.methods.auto.search import Search
+from hedgerow.methods.base import TrainingSet
 
 
 def expected_failures(_):
@@ -259,3 +260,11 @@ def test_odd_tables_get_valid_probabilities(X, y, parameters):
     probabilities = auto(**{"n_estimators": 8, **parameters}).fit(X, y).predict_proba(X)
     assert probabilities.min() >= 0
     assert probabilities.sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("n_rows", "is_raced"), [(60, False), (150, True)])
+def test_the_autoencoder_races_only_where_there_are_no_linear_codes(n_rows, is_raced):
+    X = np.random.default_rng(0).normal(size=(n_rows, 100))
+    data = TrainingSet.of(X, X[:, 0] > 0, None, 1)
+    kinds = suited_kinds(data, data)
+    assert ("selection" in kinds, "autoencoder" in kinds) == (True, is_raced)

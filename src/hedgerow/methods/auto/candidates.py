@@ -9,6 +9,7 @@ import numpy as np
 import hedgerow
 from hedgerow.methods.base import TableClassifier, TrainingSet
 from hedgerow.methods.forest import ForestClassifier
+from hedgerow.methods.wide import discriminant
 from hedgerow.table.names import listed
 
 KINDS = "forest", "extra_trees", "selection", "autoencoder", "granules"
@@ -102,6 +103,9 @@ def suited_kinds(data: TrainingSet, sample: TrainingSet) -> list[str]:
     kinds = ["forest", "extra_trees"]
     if len(data.labels) <= _MOST_ROWS_PER_FEATURE * n_features:
         kinds += [kind for kind, least in _MIN_FEATURES.items() if n_features >= least]
+    # Where selection has linear codes, the autoencoder costs more than all the rest and hardly ever wins.
+    if "autoencoder" in kinds and discriminant.suits(data, data.binned.varying):
+        kinds.remove("autoencoder")
     if data.values.sparse is None and _share_with_gaps(sample) >= _MIN_SHARE_WITH_GAPS:
         kinds.append("granules")
     return kinds
