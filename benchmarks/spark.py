@@ -113,6 +113,41 @@ def against_mllib(options: argparse.Namespace) -> None:
         print_table(title, ["", "Fit", "Speed-up", "Accuracy", "Kappa"], rows(spark))
 
 
+def transform(options: argparse.Namespace) -> None:
+    """A model's first call includes sending it and, for Hedgerow, loading kernels in the Python workers."""
+    from pyspark.ml.classification import RandomForestClassifier
+
+    from hedgerow.spark import ForestClassifier
+
+    def times(model: Any, frame: Any) -> tuple[float, float, float]:
+        def predict() -> Any:
+            return model.transform(frame).select("label", "prediction").toArrow()
+
+        first, scored = timed(predict)
+        return first, timed(predict, 2.0)[0], accuracy_score(*scored.columns)
+
+    def rows(n_rows: int, n_trees: int) -> Iterator[tuple[str, ...]]:
+        with (
+            session("local[2]", spark_driver_memory="8g") as spark,
+            noisy_frame(spark, min(WARM_UP_ROWS, n_rows)) as train,
+            noisy_frame(spark, n_rows, 1) as test,
+        ):
+            ours, theirs = (
+                times(kind(numTrees=n_trees, maxDepth=DEPTH, seed=0).fit(train), test)
+                for kind in (ForestClassifier, RandomForestClassifier)
+            )
+        for call, one, other in zip(("First", "Later"), ours, theirs, strict=False):
+            scores = f"{ours[2]:.3f} / {theirs[2]:.3f}"
+            yield f"{n_rows:,}", call, duration(one), duration(other), f"{other / one:.1f}x", scores
+
+    list(rows(500, 4))  # warms the JVM; Python workers end with their session
+    print_table(
+        f"150 trees of depth {DEPTH}, fitted on up to {WARM_UP_ROWS:,} rows, on local[2]",
+        ["Rows", "Call", "Hedgerow", "MLlib", "Times faster", "Accuracy, ours / MLlib's"],
+        (row for n_rows in (500, int(1_000_000 * options.scale)) for row in rows(n_rows, 150)),
+    )
+
+
 def _fit_on_workers(n_workers: int, n_rows: int, n_trees: int) -> tuple[float, float]:
     from hedgerow.spark import ForestClassifier
 
@@ -252,7 +287,14 @@ def plans(options: argparse.Namespace) -> None:
     print_table("Simulated: makespan over its lower bound (10 runs)", header, rows())
 
 
-SECTIONS = {"mllib": against_mllib, "workers": workers, "memory": memory, "loads": loads, "plans": plans}
+SECTIONS = {
+    "mllib": against_mllib,
+    "transform": transform,
+    "workers": workers,
+    "memory": memory,
+    "loads": loads,
+    "plans": plans,
+}
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def test_plans_keep_their_promises_on_skewed_clusters(seed):
         assert load - costs[plans[1] == reducer].min(initial=np.inf) <= costs.sum() / n_reducers
 
 
-@pytest.mark.parametrize(("n_reducers", "n_clusters"), [(5, 100), (100, 1000)])
+@pytest.mark.parametrize(("n_reducers", "n_clusters"), [(5, 100), (100, 1000), (301, 3000)])
 def test_the_automata_alone_learn_a_plan_as_good_as_greedys(n_reducers, n_clusters):
     costs = np.random.default_rng(0).random(n_clusters) ** 2
     plans = dsvla_plan(costs, n_reducers, from_greedy=False), greedy_plan(costs, n_reducers)

@@ -1,16 +1,18 @@
+import os
 import signal
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from pyspark import TaskContext
+from pyspark import RDD, TaskContext
 
 from hedgerow import HedgerowError
 from hedgerow.spark import start_session
 from hedgerow.spark.balancing import dsvla_plan
 from hedgerow.spark.cluster import Cluster
-from hedgerow.spark.memory import SETTING, Memory
+from hedgerow.spark.memory import LEAN_ALLOCATORS, SETTING, Memory
 
 
 @pytest.mark.parametrize(("balancing", "shuffles"), [("default", False), ("published", True)])
@@ -42,7 +44,27 @@ def test_a_failure_is_plain_and_releases_everything(spark):
     assert spark.sparkContext._jsc.getPersistentRDDs().isEmpty()
 
 
-def test_ctrl_c_cancels_the_job_and_leaves_the_session_usable(spark, caplog):
+def test_a_worker_that_dies_is_reported_plainly(spark):
+    with pytest.raises(HedgerowError, match="A Python worker died"), Cluster(spark) as cluster:
+        cluster.run("Test", [1], lambda *_: os._exit(1))
+
+
+def test_large_partial_sums_are_merged_before_they_reach_the_driver(spark, monkeypatch):
+    collect, n_collected = RDD.collect, []
+
+    def counting(rdd):
+        n_collected.append(len(found := collect(rdd)))
+        return found
+
+    monkeypatch.setattr(RDD, "collect", counting)
+    with Cluster(spark) as cluster:
+        numbers = spark.sparkContext.parallelize(range(10), 5)
+        assert [cluster.total(numbers, np.add, n_bytes) for n_bytes in (8, 1 << 24)] == [45, 45]
+    assert n_collected == [5, 1]
+
+
+@pytest.mark.parametrize("overlapped", [False, True])
+def test_ctrl_c_cancels_the_job_and_leaves_the_session_usable(spark, caplog, overlapped):
     context, handler = spark.sparkContext, signal.getsignal(signal.SIGINT)
 
     def wait_until(has_job):
@@ -55,10 +77,13 @@ def test_ctrl_c_cancels_the_job_and_leaves_the_session_usable(spark, caplog):
         wait_until(True)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    def endless():
+        spark.range(10**13, numPartitions=1).where("hash(id) = id + 0.5").collect()
+
     wait_until(False)
     threading.Thread(target=press).start()
-    with pytest.raises(KeyboardInterrupt), Cluster(spark):
-        spark.range(10**13, numPartitions=1).where("hash(id) = id + 0.5").collect()
+    with pytest.raises(KeyboardInterrupt), Cluster(spark) as cluster:
+        list(cluster.overlapped([endless] * 4)) if overlapped else endless()
     wait_until(False)
     assert spark.range(3).count() == 3
     assert signal.getsignal(signal.SIGINT) is handler
@@ -74,6 +99,13 @@ def test_memory_follows_the_setting(spark):
             Memory.of(spark)
     finally:
         spark.conf.unset(SETTING)
+
+
+@pytest.mark.parametrize(("allocators", "room"), [({}, 2048 - 1820), (LEAN_ALLOCATORS, 2048 - 620)])
+def test_sparks_own_limit_counts_address_space(allocators, room):
+    settings = {"spark.executor.pyspark.memory": "8g", "spark.executor.cores": "4"} | allocators
+    context = SimpleNamespace(master="yarn", _conf=settings)
+    assert Memory.of(SimpleNamespace(conf=settings, sparkContext=context)).room == room << 20
 
 
 def test_no_java_or_no_such_master_is_said_plainly(monkeypatch, tmp_path):

@@ -34,6 +34,10 @@ def test_a_fitted_model_scores_as_the_local_one(spark, frame, mixed, local):
     assert "planned" in str(model.summary)
     scored = model.transform(frame)
     assert scored.columns == [*frame.columns, "prediction", "probability", "rawPrediction"]
+    (step,) = (
+        line for line in str(scored._jdf.queryExecution().sparkPlan()).splitlines() if "EvalPython" in line
+    )
+    assert step.count("score(") == 1
     rows = scored.select("prediction", "probability").collect()
     assert [row.prediction for row in rows] == local.predict(mixed).tolist()
     np.testing.assert_array_equal([row.probability for row in rows], local.predict_proba(mixed))
@@ -116,6 +120,18 @@ def test_bad_input_gets_a_plain_message(spark, frame, settings, change, message)
         ForestClassifier(**settings).fit(change(frame) if change else frame)
     assert "\n" not in str(caught.value)
     assert spark.sparkContext._jsc.getPersistentRDDs().isEmpty()
+
+
+def test_other_models_and_a_single_column_are_scored_too(frame, mixed):
+    local = hedgerow.AutoClassifier(random_state=0).fit(mixed.select(["size"]), mixed["label"])
+    scored = HedgerowModel(local).transform(frame.select("size")).select("prediction").toArrow()
+    assert scored[0].to_pylist() == local.predict(mixed).tolist()
+
+
+def test_a_null_vector_is_refused(spark):
+    rows = spark.sparkContext.parallelize([(Vectors.dense([1]), 0), (None, 1)], 1)
+    with pytest.raises(HedgerowError, match="'features' is null in some rows"):
+        ForestClassifier().fit(rows.toDF(["features", "label"]))
 
 
 def test_vectors_of_two_sizes_are_refused(spark):

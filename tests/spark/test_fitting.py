@@ -54,6 +54,23 @@ def test_an_id_that_repeats_only_across_partitions_is_a_feature(frame_of):
     assert model.schema_.describe()[0].kind == "integer"
 
 
+def test_vectors_lose_nothing_where_only_some_fit_float32(spark):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 3)), rng.integers(2, size=400)
+    X[:200], X[5, 1], X[300, 2] = X[:200].astype(np.float32), np.nan, 1e300
+    rows = spark.sparkContext.parallelize(list(zip(map(Vectors.dense, X), y.tolist(), strict=True)), 2)
+    forest = ForestClassifier(4, random_state=0)
+    assert_same(fit(forest, rows.toDF(["features", "label"]), "label"), forest.fit(X, y))
+
+
+def test_trees_that_come_in_many_waves_keep_their_order(frame_of, mixed, monkeypatch):
+    monkeypatch.setattr("hedgerow.spark.growing._TASK_BYTE_BOUNDS", (1, 1))
+    forest = ForestClassifier(9, random_state=0)
+    model, _, report = fit_frame(forest, frame_of(mixed), "label", None, None, "trees", "default")
+    assert [placement.stage for placement in report.placements].count("Growing trees") == 5
+    assert_same(model, local_fit(forest, mixed))
+
+
 @pytest.fixture(scope="module")
 def sparse(spark):
     rng = np.random.default_rng(0)

@@ -28,15 +28,14 @@ class BareForest(NamedTuple):
         return self.classes_[probabilities.argmax(axis=1)]
 
 
-def answers(
-    model: Any, features: Features, classes: pa.Array, batches: Iterator[pa.Array]
-) -> Iterator[pa.Array]:
-    """For each batch of structs of `features`, structs of a `label` among `classes` and `proba`."""
-    for rows in settled(batches):
+def answers(model: Any, features: Features, classes: pa.Array, batches: Iterator[Any]) -> Iterator[pa.Array]:
+    """For each batch of the columns of `features`, structs of a `label` among `classes` and `proba`."""
+    for batch in settled(batches):
+        columns = batch if isinstance(batch, tuple) else (batch,)
         proba = np.empty((0, len(classes)))
-        if len(rows):
-            proba = model.predict_proba(features.table(rows.flatten()))
+        if len(columns[0]):
+            proba = model.predict_proba(features.table(columns))
         chosen = np.searchsorted(model.classes_, model.labels_of(proba))
-        starts = np.arange(len(rows) + 1, dtype=np.int32) * len(classes)
+        starts = np.arange(len(proba) + 1, dtype=np.int32) * len(classes)
         lists = pa.ListArray.from_arrays(starts, proba.astype(np.float64, copy=False).ravel())
         yield pa.StructArray.from_arrays([classes.take(chosen), lists], ["label", "proba"])

@@ -41,11 +41,11 @@ def greedy_plan(costs: np.ndarray, n_reducers: int) -> np.ndarray:
     return plan
 
 
-def dsvla_plan(costs: np.ndarray, n_reducers: int, seed: int = 0, *, from_greedy: bool = True) -> np.ndarray:
+def dsvla_plan(costs: np.ndarray, n_reducers: int, *, from_greedy: bool = True) -> np.ndarray:
     """The plan of least COV that the automata find. With `from_greedy`, they have the greedy one to beat."""
     costs = np.asarray(costs, np.float64)
     if len(costs) * n_reducers > _MAX_CHANCES and n_reducers > 2:
-        return _plan_in_halves(costs, n_reducers, seed, from_greedy)
+        return _plan_in_halves(costs, n_reducers, from_greedy)
     best, least = np.zeros(len(costs), np.int64), np.inf
     if from_greedy:
         best = greedy_plan(costs, n_reducers)
@@ -58,18 +58,18 @@ def dsvla_plan(costs: np.ndarray, n_reducers: int, seed: int = 0, *, from_greedy
         if least <= TOLERANCE:
             break
         loads = np.zeros(n_reducers)
-        _draw_plan(costs, order, fair_share, chances, seed, number, loads, allowed, plan, fitted)
+        _draw_plan(costs, order, fair_share, chances, number, loads, allowed, plan, fitted)
         learn(chances, allowed, plan, fitted, REWARD, PENALTY)
         if (found := cov(loads)) < least:
             best, least = plan.copy(), found
     return best
 
 
-def _plan_in_halves(costs: np.ndarray, n_reducers: int, seed: int, from_greedy: bool) -> np.ndarray:
+def _plan_in_halves(costs: np.ndarray, n_reducers: int, from_greedy: bool) -> np.ndarray:
     """Each half of the reducers plans by itself, for the clusters that the greedy plan gives it."""
     plan, half = greedy_plan(costs, n_reducers), n_reducers // 2
     for own, first, end in ((plan < half, 0, half), (plan >= half, half, n_reducers)):
-        plan[own] = first + dsvla_plan(costs[own], end - first, seed, from_greedy=from_greedy)
+        plan[own] = first + dsvla_plan(costs[own], end - first, from_greedy=from_greedy)
     return plan
 
 
@@ -83,7 +83,6 @@ def _draw_plan(
     order: np.ndarray,
     fair_share: float,
     chances: np.ndarray,
-    seed: int,
     number: int,
     loads: np.ndarray,
     allowed: np.ndarray,
@@ -95,7 +94,7 @@ def _draw_plan(
     for cluster in order:
         for reducer in range(len(loads)):
             allowed[cluster, reducer] = loads[reducer] <= limit
-        left = fraction(mix(mix(seed, number), cluster)) * _mass(chances[cluster], allowed[cluster])
+        left = fraction(mix(mix(0, number), cluster)) * _mass(chances[cluster], allowed[cluster])
         for reducer in range(len(loads)):
             if allowed[cluster, reducer]:
                 plan[cluster] = reducer

@@ -32,7 +32,7 @@ from hedgerow.methods.rule_tree import RuleTreeClassifier
 from hedgerow.runtime.threads import spans
 from hedgerow.spark.answers import BareForest, answers
 from hedgerow.spark.cluster import FitReport
-from hedgerow.spark.frames import VECTOR, Features, choose_features, column_named, is_vector, require_frame
+from hedgerow.spark.frames import VECTOR, Features, choose_features, is_vector, require_frame
 from hedgerow.spark.params import Columns
 from hedgerow.spark.workers import on_one_thread
 from hedgerow.store.model_file import read_classifier, save
@@ -96,13 +96,10 @@ class HedgerowModel(Model, Columns, MLReadable, MLWritable):
 
         kind = types.StructType().add("label", from_arrow_type(classes.type))
         udf: Any = functions.arrow_udf(score, kind.add("proba", types.ArrayType(types.DoubleType())))  # type: ignore[call-overload]
-        columns = features.columns(dataset)
-        scored = udf(functions.struct(*(column.alias(f"c{place}") for place, column in enumerate(columns))))
-        # A column of its own, so that the model runs once for the three outputs.
-        own = column_named(self.uid)
-        outputs = {prediction: own["label"]} | dict.fromkeys(vectors, array_to_vector(own["proba"]))
+        scored = udf(*features.columns(dataset))  # Spark runs it once for all the outputs
+        outputs = {prediction: scored["label"]} | dict.fromkeys(vectors, array_to_vector(scored["proba"]))
         outputs.pop("", None)
-        return dataset.withColumn(self.uid, scored).withColumns(outputs).drop(self.uid)
+        return dataset.withColumns(outputs)
 
     def _features(self, frame: DataFrame) -> Features:
         schema, named = self._local.schema_, self.named_features()

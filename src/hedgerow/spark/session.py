@@ -55,6 +55,8 @@ def start_session(master: str = "local[*]", settings: dict[str, str] | None = No
         defaults |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"} | _unix_sockets()
         if not _OWN_SETTINGS & os.environ.keys():  # Spark's default of 1 GB would be all that a fit has
             defaults["spark.driver.memory"] = f"{max(machine_bytes() >> 22, 1024)}m"
+            # In Java's usual small regions, every tree and block that passes can start a whole collection.
+            defaults["spark.driver.extraJavaOptions"] = "-XX:G1HeapRegionSize=32m"
     builder = SparkSession.Builder().master(master).appName("hedgerow")
     try:
         return builder.config(map={**defaults, **(settings or {})}).getOrCreate()

@@ -132,13 +132,8 @@ class Spread:
     def sampled(self, numbers: np.ndarray, weights: np.ndarray) -> "Spread":
         """To grow trees on: the rows with the ascending `numbers`, numbered afresh and with `weights`."""
         shared = self.cluster.share((numbers, weights))
-
-        def renumbered(coded: Coded) -> Coded:
-            numbers, weights = shared.value
-            places = numbers.searchsorted(coded.numbers)
-            return coded._replace(weights=weights[places], numbers=places.astype(np.uint32))
-
-        coded = self.cluster.keep(self.numbered(numbers).map(renumbered).mapPartitions(_shards))
+        chosen = self.numbered(numbers).map(lambda coded: renumbered(coded, *shared.value))
+        coded = self.cluster.keep(chosen.mapPartitions(_shards))
         rows = replace(self.rows, n_rows=len(numbers), is_weighted=True)
         return Spread(rows, coded, _measured(self.cluster, coded)[2], self.outline, self.shared_layout)
 
@@ -224,6 +219,12 @@ class _SummedCounts:
                 lambda coded: shard_of(coded, layout.value, draw).answer(shared.value)
             )
             return cluster.total(answers, operator.iadd, request.size * COUNT_BYTES)
+
+
+def renumbered(rows: Any, numbers: np.ndarray, weights: np.ndarray) -> Any:
+    """`Coded` rows or a `Part`, as rows of the sample that has the ascending `numbers` and `weights`."""
+    places = numbers.searchsorted(rows.numbers)
+    return rows._replace(weights=weights[places], numbers=places.astype(rows.numbers.dtype))
 
 
 def shard_of(coded: Coded, layout: Layout, draw: Draw) -> Shard:

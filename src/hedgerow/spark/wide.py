@@ -29,7 +29,7 @@ from hedgerow.spark.growing import grow_forest
 from hedgerow.spark.parts import Part, joined
 from hedgerow.spark.relevance import correlator, measure_relevance
 from hedgerow.spark.rows import Rows, sample_of, where
-from hedgerow.spark.spread import Draw, Spread, Weighing
+from hedgerow.spark.spread import Draw, Spread, Weighing, renumbered
 from hedgerow.table.inputs import MatrixTable
 from hedgerow.table.kinds import Kind
 from hedgerow.table.schema import Schema
@@ -140,15 +140,10 @@ class _SpreadPilots(Pilots):
         self._sample = spread.sampled(data.numbers, in_bag)
         totals = WeightTotals.of(in_bag, len(in_bag))
         self._draw = Draw(Weighing(), len(data.classes), totals, self._n_draws, self._n_draws)
-        shared = spread.cluster.share((data.numbers, data.numbers[self._scored], in_bag))
-
-        def renumbered(part: Part) -> Part:
-            numbers, _, in_bag = shared.value
-            places = numbers.searchsorted(part.numbers)
-            return part._replace(weights=in_bag[places], numbers=places)
-
-        scored = where(spread.rows.parts, lambda part: np.isin(part.numbers, shared.value[1]))
-        self._scored_parts = spread.cluster.keep(scored.map(renumbered))
+        sample = spread.cluster.share((data.numbers, in_bag))
+        asked = spread.cluster.share(data.numbers[self._scored])
+        scored = where(spread.rows.parts, lambda part: np.isin(part.numbers, asked.value))
+        self._scored_parts = spread.cluster.keep(scored.map(lambda part: renumbered(part, *sample.value)))
 
     def _grow_and_ask(
         self, data: TrainingSet, growth: Growth, trees: range, seed: int
