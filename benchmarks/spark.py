@@ -160,16 +160,28 @@ def _fit_on_workers(n_workers: int, n_rows: int, n_trees: int) -> tuple[float, f
     return seconds, max(placement.measured_cov for placement in model.summary.placements[1:])
 
 
+def _fit_on_threads(n_threads: int, n_rows: int, n_trees: int) -> float:
+    X, y = noisy_rows(n_rows)
+    forest = hedgerow.ForestClassifier(n_trees, max_depth=DEPTH, n_jobs=n_threads)
+    forest.fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS])
+    return timed(lambda: forest.fit(X, y))[0]
+
+
 def workers(options: argparse.Namespace) -> None:
+    """The same fit on threads, without Spark, shows what the machine's second core can give."""
     n_rows, n_trees = int(1_000_000 * options.scale), max(2, int(600 * options.scale))
     found = [in_child(_fit_on_workers, n_workers, n_rows, n_trees) for n_workers in (1, 2)]
+    local = [in_child(_fit_on_threads, n_threads, n_rows, n_trees) for n_threads in (1, 2)]
+
+    def row(number: int) -> tuple[Any, ...]:
+        (seconds, worst), on_threads = found[number - 1], local[number - 1]
+        on_spark = duration(seconds), f"{found[0][0] / seconds:.2f}x", f"{worst:.3f}"
+        return number, *on_spark, duration(on_threads), f"{local[0] / on_threads:.2f}x"
+
     print_table(
         f"{n_rows:,} x 18, {n_trees} trees of depth {DEPTH}, on executors of one core each",
-        ["Workers", "Fit", "Speed-up", "Worst measured COV"],
-        (
-            (number, duration(seconds), f"{found[0][0] / seconds:.2f}x", f"{worst:.3f}")
-            for number, (seconds, worst) in enumerate(found, start=1)
-        ),
+        ["Workers", "Fit", "Speed-up", "Worst measured COV", "As many threads, no Spark", "Speed-up"],
+        map(row, (1, 2)),
     )
 
 

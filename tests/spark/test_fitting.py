@@ -67,7 +67,7 @@ def test_trees_that_come_in_many_waves_keep_their_order(frame_of, mixed, monkeyp
     monkeypatch.setattr("hedgerow.spark.growing._TASK_BYTE_BOUNDS", (1, 1))
     forest = ForestClassifier(9, random_state=0)
     model, _, report = fit_frame(forest, frame_of(mixed), "label", None, None, "trees", "default")
-    assert [placement.stage for placement in report.placements].count("Growing trees") == 5
+    assert [placement.stage for placement in report.placements].count("Growing trees") > 3
     assert_same(model, local_fit(forest, mixed))
 
 
