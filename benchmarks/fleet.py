@@ -212,7 +212,8 @@ class Peer:
 
     def __init__(self, ours: Any, X: pa.Table, y: Any) -> None:
         self.schema_, self.classes_, self.drift = ours.schema_, ours.classes_, lambda _: []
-        self._forest = RandomForestClassifier(150, random_state=0, n_jobs=-1).fit(self._numbers(X), y)
+        self._forest = RandomForestClassifier(ours.n_estimators, random_state=0, n_jobs=-1)
+        self._forest.fit(self._numbers(X), y)
 
     def _numbers(self, X: Any) -> np.ndarray:
         return self.schema_.values(X).block(slice(None), self.schema_.features)

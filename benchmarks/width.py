@@ -230,7 +230,7 @@ def http(n_rows: int, options: argparse.Namespace) -> Iterator[Race]:
     from hedgerow.fleet.serving.served import Served, Slot
 
     train, test = train_and_test(width_tables.mixed, n_rows)
-    ours = hedgerow.ForestClassifier(random_state=0).fit(train.X, train.y)
+    ours = hedgerow.ForestClassifier(options.trees, random_state=0).fit(train.X, train.y)
     peer = ours if options.no_peers else Peer(ours, train.X, train.y)
     bodies = [
         test.X[start : start + _MOST_RECORDS].to_json(orient="records")
@@ -248,7 +248,7 @@ def http(n_rows: int, options: argparse.Namespace) -> Iterator[Race]:
             return np.array([row["label"] for reply in replies for row in reply["predictions"]])
 
         name = "scikit-learn behind the same server"
-        yield Race("JSON records, 150 trees", partial(ask, own), name, partial(ask, theirs), test.y)
+        yield Race("JSON records", partial(ask, own), name, partial(ask, theirs), test.y)
 
 
 def spark(n_rows: int, options: argparse.Namespace) -> Iterator[Race]:

@@ -160,6 +160,11 @@ def test_rows_of_zero_weight_play_no_part():
     assert np.array_equal(first.forest_.bins.edges, second.forest_.bins.edges)
 
 
+def test_rows_of_zero_weight_give_no_level():
+    forest = fitted({"a": ["x", "secret", "y"]}, [0, 0, 1], np.array([1.0, 0, 2]))
+    assert forest.schema_.levels(0) == ["x", "y"]
+
+
 def test_a_weight_of_three_is_three_copies():
     (X, y), weights, unseen = noisy(400), np.arange(400) % 2 * 2 + 1, noisy(2000, seed=1)[0]
     copies = np.repeat(X, weights, axis=0), np.repeat(y, weights)

@@ -26,8 +26,8 @@ CELLS = {
 EVERY_KIND = pa.table({name: [cell, None] for name, cell in CELLS.items()})
 
 
-def learn(X, weights=None):
-    return Schema.learn(as_table(X), weights)
+def learn(X):
+    return Schema.learn(as_table(X))
 
 
 def test_each_kind_is_found_and_its_values_come_back(numbers_of):
@@ -59,10 +59,6 @@ def test_thousands_of_levels_are_kept_up_to_the_limit(monkeypatch):
     monkeypatch.setattr(schema_module, "MAX_LEVELS", 4_999)
     with pytest.raises(HedgerowError, match="'shop' has 5,000 levels"):
         learn(X)
-
-
-def test_rows_of_no_weight_give_no_level():
-    assert learn({"a": ["x", "secret", "y"]}, np.array([1.0, 0, 2])).levels(0) == ["x", "y"]
 
 
 @pytest.mark.parametrize("n_rows", [1, 20])

@@ -52,7 +52,7 @@ class TrainingSet:
             table, labels, weights = table.take(np.flatnonzero(kept)), labels[kept], weights[kept]
         if weights is not None and np.all(weights == 1):
             weights = None
-        schema = Schema.learn(table, weights)
+        schema = Schema.learn(table)
         return cls(schema, schema.values(table), classes, labels, weights, kept, thread_count(n_jobs))
 
     @cached_property

@@ -49,10 +49,7 @@ class Schema:
     """Columns that a later table may lack, which are then missing in every row. Not stored."""
 
     @classmethod
-    def learn(cls, table: Table, weights: np.ndarray | None = None) -> "Schema":
-        """The schema of `table`. Weights matter only in that rows of weight zero are not looked at."""
-        if weights is not None and not weights.all() and not _is_plain_numbers(table):
-            table = table.take(np.flatnonzero(weights))
+    def learn(cls, table: Table) -> "Schema":
         return cls.from_survey(Survey.of(table))
 
     @classmethod
@@ -264,13 +261,6 @@ class Schema:
         require(all(type(spelling) is str for spelling in spellings.values()), "bad spelling")
         level_sets = {column: pa.array(texts, pa.large_string()) for column, texts in levels.items()}
         return cls(names, kinds, level_sets, origins, spellings)
-
-
-def _is_plain_numbers(table: Table) -> bool:
-    """Whether the table's schema follows from its dtype alone, whatever its rows."""
-    return isinstance(table, SparseTable) or (
-        isinstance(table, MatrixTable) and table.matrix.dtype.kind in "fb"
-    )
 
 
 def _are_distinct_texts(texts: Any) -> bool:
