@@ -148,7 +148,7 @@ def transform(options: argparse.Namespace) -> None:
     )
 
 
-def _fit_on_workers(n_workers: int, n_rows: int, n_trees: int) -> tuple[float, float]:
+def _fit_on_workers(n_workers: int, n_rows: int, n_trees: int) -> tuple[float, float, float]:
     from hedgerow.spark import ForestClassifier
 
     with session(f"local-cluster[{n_workers},1,2048]", spark_driver_memory="2g") as spark:
@@ -157,31 +157,25 @@ def _fit_on_workers(n_workers: int, n_rows: int, n_trees: int) -> tuple[float, f
             forest.fit(small, {forest.numTrees: 4})
         with noisy_frame(spark, n_rows) as frame:
             seconds, model = timed(lambda: forest.fit(frame))
-    return seconds, max(placement.measured_cov for placement in model.summary.placements[1:])
-
-
-def _fit_on_threads(n_threads: int, n_rows: int, n_trees: int) -> float:
-    X, y = noisy_rows(n_rows)
-    forest = hedgerow.ForestClassifier(n_trees, max_depth=DEPTH, n_jobs=n_threads)
-    forest.fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS])
-    return timed(lambda: forest.fit(X, y))[0]
+    waves = model.summary.placements[1:]
+    return seconds, sum(wave.seconds.sum() for wave in waves), max(wave.measured_cov for wave in waves)
 
 
 def workers(options: argparse.Namespace) -> None:
-    """The same fit on threads, without Spark, shows what the machine's second core can give."""
+    """The trees are the same in every run, so their CPU time shows how fast the machine was just then."""
     n_rows, n_trees = int(1_000_000 * options.scale), max(2, int(600 * options.scale))
-    found = [in_child(_fit_on_workers, n_workers, n_rows, n_trees) for n_workers in (1, 2)]
-    local = [in_child(_fit_on_threads, n_threads, n_rows, n_trees) for n_threads in (1, 2)]
 
-    def row(number: int) -> tuple[Any, ...]:
-        (seconds, worst), on_threads = found[number - 1], local[number - 1]
-        on_spark = duration(seconds), f"{found[0][0] / seconds:.2f}x", f"{worst:.3f}"
-        return number, *on_spark, duration(on_threads), f"{local[0] / on_threads:.2f}x"
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for pair in (1, 2):
+            found = [in_child(_fit_on_workers, n_workers, n_rows, n_trees) for n_workers in (1, 2)]
+            for n_workers, (seconds, in_trees, worst) in enumerate(found, start=1):
+                speed_up = f"{found[0][0] / seconds:.2f}x"
+                yield pair, n_workers, duration(seconds), speed_up, duration(in_trees), f"{worst:.3f}"
 
     print_table(
         f"{n_rows:,} x 18, {n_trees} trees of depth {DEPTH}, on executors of one core each",
-        ["Workers", "Fit", "Speed-up", "Worst measured COV", "As many threads, no Spark", "Speed-up"],
-        map(row, (1, 2)),
+        ["Pair", "Workers", "Fit", "Speed-up", "Trees' CPU time", "Worst measured COV"],
+        rows(),
     )
 
 
