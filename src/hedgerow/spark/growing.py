@@ -52,12 +52,15 @@ def grow_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, seed: i
 
 @dataclass(frozen=True)
 class _WithCode:
-    """What arrives as `value`, which may hold a lambda: broadcasts are otherwise pickled the plain way."""
-
     value: Any
 
     def __reduce__(self) -> tuple:
         return pickle.loads, (cloudpickle.dumps(self.value),)
+
+
+def _with_code(value: Any) -> Any:
+    """What arrives as `value`, which may hold a lambda: broadcasts are otherwise pickled the plain way."""
+    return _WithCode(value)
 
 
 def _never() -> np.ndarray:
@@ -100,7 +103,7 @@ def _whole_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, seed:
             yield partial(cluster.run, _STAGE, np.ones(len(wave)), partial(grow, wave), result_bytes=n_bytes)
 
     with (
-        cluster.lend(_WithCode(_Nursery(growth, draw))) as shared,
+        cluster.lend(_with_code(_Nursery(growth, draw))) as shared,
         closing(cluster.overlapped(waves())) as run,
     ):
         for grown in run:
@@ -116,7 +119,7 @@ def _grafted_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, see
     row_weight = max(1.0, total / draw.n_counted)
     # A reducer gets a fair share and at worst one subtree more, so each may take half of its room.
     capacity = max(2, int(row_weight * cluster.memory.rows_to_grow_on(spread.row_bytes)) // 2)
-    with cluster.lend(_WithCode(growth)) as shared:
+    with cluster.lend(_with_code(growth)) as shared:
         for some in spans(len(trees), _TOPS_AT_ONCE):
             n_pieces = max(2.0, _CLUSTERS_PER_SLOT * cluster.n_slots / len(trees[some]))
             subtree_weight = max(1, min(capacity, int(1.5 * total / n_pieces)))
