@@ -290,7 +290,8 @@ def row_of(race: Race, has_peer: bool) -> list[str]:
 def section_of(races: Races) -> Callable[[argparse.Namespace], None]:
     def section(options: argparse.Namespace) -> None:
         # Compiled code is loaded first. Of the peers, only the JVM gains from that.
-        warming = argparse.Namespace(**vars(options) | {"trees": 4, "no_peers": races is not spark})
+        changed = {"trees": 4, "no_peers": False} if races is spark else {"no_peers": True}
+        warming = argparse.Namespace(**vars(options) | changed)
         for race in races(_WARM_UP_ROWS, warming):
             for work in (race.ours, race.peer)[: 2 - warming.no_peers]:
                 work()

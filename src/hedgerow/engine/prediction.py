@@ -15,7 +15,7 @@ from hedgerow.runtime.threads import map_in_threads, spans
 from hedgerow.table.inputs import SparseTable
 from hedgerow.table.values import SparseValues, Values
 
-_STEPS_PER_THREAD = 300_000
+_STEPS_PER_THREAD, _SWEPT_STEPS_PER_THREAD = 300_000, 1_500_000
 """Less work than this is done before a thread could start."""
 _STEPS_PER_BLOCK = 1 << 27
 """Few enough for Ctrl-C to wait for them."""
@@ -50,11 +50,11 @@ def out_of_bag_proba(forest: Forest, values: Values, bag: Bag, seed: int, n_thre
 def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -> np.ndarray:
     n_rows, width = values.n_rows, forest.bins.n_features
     votes, steps_per_row = np.zeros((n_rows, forest.n_classes)), forest.n_trees * forest.depth
-    add_votes = _vote_on_values
+    add_votes, quick_steps = _vote_on_values, _STEPS_PER_THREAD
     if values.sparse is not None and values.sparse.format != "csr":
         values = SparseValues(SparseTable(values.sparse.tocsr()))
     if sweeps_pay(forest, values):
-        add_votes = vote_by_sweeps
+        add_votes, quick_steps = vote_by_sweeps, _SWEPT_STEPS_PER_THREAD
     elif values.sparse is not None:
         add_votes, width = _vote_on_nonzeros, values.sparse.nnz // max(n_rows, 1)
 
@@ -63,7 +63,7 @@ def _votes(forest: Forest, values: Values, in_bag: np.ndarray, n_threads: int) -
 
     most_rows = rows_per_block(forest, width)
     n_blocks = max(ceil(n_rows / most_rows), ceil(n_rows * steps_per_row / _STEPS_PER_BLOCK), 1)
-    is_quick = n_rows * steps_per_row < _STEPS_PER_THREAD
+    is_quick = n_rows * steps_per_row < quick_steps
     n_blocks += 0 if is_quick else -n_blocks % n_threads
     map_in_threads(vote_on, spans(n_rows, ceil(n_rows / n_blocks) or 1), n_threads, is_quick=is_quick)
     return votes
