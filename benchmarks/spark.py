@@ -226,7 +226,7 @@ def _fit_beyond_memory(n_rows: int, leaf_rows: int, worker_mib: int) -> tuple[st
 
 
 def memory(options: argparse.Namespace) -> None:
-    """From the first fit, the second has ten times the model, and the third ten times the rows."""
+    """From the first fit, the second has a larger model, and the third ten times the rows."""
     sizes = ["Binned", "Worker's limit", "Worker's peak", "Driver's peak", "Model", "Shuffled"]
     print_table(
         f"115 columns, {N_TREES} trees, and 1g for the JVM",
