@@ -78,6 +78,7 @@ def block_of(forest: Forest, values: Values, rows: slice) -> Block:
     stride = (n_rows + BYTE_WIDTH - 1) & -BYTE_WIDTH | BYTE_WIDTH
     flat = aligned_bytes(bins.n_features * stride)
     codes, levels = flat.reshape(-1, stride), np.empty((len(bins.n_levels), n_rows), np.uint32)
+    codes[:, n_rows:] = 0  # padding counts in the sizes of groups, which set the order of sums of credits
     block = Block(codes, Cells(flat, 1, stride), levels, bins.level_starts)
     if values.sparse is not None:
         codes[:] = forest.walk_sparse_bins.zero_codes[:, None]
