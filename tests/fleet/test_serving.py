@@ -151,10 +151,10 @@ def test_a_bad_cell_is_named(client, loan_records, change, words):
     assert words in response.json()["error"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_body_saved_on_windows_is_read(client, loan_records, encoding):
+def test_a_body_saved_on_windows_is_read_if_it_is_utf8(client, loan_records):
     text = json.dumps({**loan_records[0], "income": float("nan")})
-    answers = [probabilities(client.post("/predict", content=text.encode(x))) for x in ("ascii", encoding)]
+    assert "UTF-8" in client.post("/predict", content=text.encode("utf-16")).json()["error"]
+    answers = [probabilities(client.post("/predict", content=text.encode(x))) for x in ("ascii", "utf-8-sig")]
     np.testing.assert_array_equal(*answers)
 
 

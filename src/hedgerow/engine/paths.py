@@ -76,7 +76,6 @@ class _Account(NamedTuple):
     changes: np.ndarray
     sums: np.ndarray
     """For each row, a place for walks that rest at a leaf, and then one for each feature."""
-    in_bag: np.ndarray
     scratch: np.ndarray
 
 
@@ -163,7 +162,7 @@ def add_credits(
 
     def credit(rows: np.ndarray) -> None:
         own, trees = values.take_ascending(rows), forest.walk_trees
-        account = _Account(changes[slots[rows[0]]], np.zeros((len(rows), width + 1)), NO_BAG, new_walks())
+        account = _Account(changes[slots[rows[0]]], np.zeros((len(rows), width + 1)), new_walks())
         if sweeps_pay(forest, own):
             block, trail = block_of(forest, own, slice(0, len(rows))), np.empty(2 * MAX_GROUPS, _STEP)
             _credit_by_sweeps(trees, forest.ranks, block, new_groups(), trail, account)
@@ -190,7 +189,7 @@ def _credit(trees: Trees, ranks: Ranks | None, edges: Edges, cells: Cells, accou
     n_rows = len(account.sums)
     for base in range(0, len(trees.node_starts) - 1, trees_at_once(n_rows)):
         for first in range(0, n_rows, MAX_WALKS):
-            n_walks = start_at_roots(trees, base, first, n_rows, account.in_bag, account.scratch)
+            n_walks = start_at_roots(trees, base, first, n_rows, NO_BAG, account.scratch)
             _credit_walks(trees, ranks, edges, cells, base, n_walks, account)
 
 
@@ -211,7 +210,7 @@ def _credit_by_sweeps(
                     taken = trail[uint64(step)]
                     sums[taken.place] += taken.change
                     step = taken.before
-            n_walks = start_at_groups(trees, tree, groups, first, n_rows, account.in_bag, account.scratch)
+            n_walks = start_at_groups(trees, tree, groups, first, n_rows, NO_BAG, account.scratch)
             _credit_walks(trees, None, None, block.cells, tree, n_walks, account)
 
 
@@ -246,7 +245,7 @@ def _credit_walks(
     n_walks: int,
     account: _Account,
 ) -> None:
-    changes, sums, _, scratch = account
+    changes, sums, scratch = account
     walks, at, codes, spare = scratch[0], scratch[1], scratch[2], scratch[3]
     stride = uint32(sums.shape[1])
     while n_walks:

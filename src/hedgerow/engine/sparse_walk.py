@@ -7,7 +7,7 @@ from numba import uint64
 
 from hedgerow.engine.walk import Cells, Trees, vote
 from hedgerow.runtime.kernel import kernel
-from hedgerow.table.edges import count_under
+from hedgerow.table.edges import code_of
 
 
 class SparseBins(NamedTuple):
@@ -68,5 +68,4 @@ def write_codes(
             if clearing:
                 cells.flat[place] = bins.zero_codes[feature]
             else:
-                edges = bins.edges[bins.edge_starts[feature] : bins.edge_starts[feature + 1]]
-                cells.flat[place] = count_under(edges, value) + (value == value)
+                cells.flat[place] = code_of(value, feature, bins.edges, bins.edge_starts)

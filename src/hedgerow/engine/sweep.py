@@ -15,9 +15,9 @@ from hedgerow.engine.nodes import feature_of, is_leaf, link_of, low_of, span_of
 from hedgerow.engine.ranks import rank_rows
 from hedgerow.engine.sparse_walk import nonzeros_of, write_codes
 from hedgerow.engine.walk import MAX_ROWS, MAX_WALKS, Cells, Trees, finish_walks, new_walks, takes_part
+from hedgerow.runtime.hints import prefetch
 from hedgerow.runtime.kernel import inline, kernel
 from hedgerow.runtime.lanes import BYTE_WIDTH, aligned_bytes, count, load, store, to_bytes, where
-from hedgerow.runtime.prefetch import prefetch
 from hedgerow.runtime.threads import spans
 from hedgerow.table.values import Values
 
@@ -73,19 +73,18 @@ def rows_per_block(forest: Forest, width: int) -> int:
 
 
 def block_of(forest: Forest, values: Values, rows: slice) -> Block:
+    """Sparse `values` must be compressed by row."""
     bins, n_rows = forest.bins, rows.stop - rows.start
     # An odd count of cache lines spreads features over the cache.
     stride = (n_rows + BYTE_WIDTH - 1) & -BYTE_WIDTH | BYTE_WIDTH
     flat = aligned_bytes(bins.n_features * stride)
     codes, levels = flat.reshape(-1, stride), np.empty((len(bins.n_levels), n_rows), np.uint32)
-    codes[:, n_rows:] = 0  # padding counts in the sizes of groups, which set the order of sums of credits
     block = Block(codes, Cells(flat, 1, stride), levels, bins.level_starts)
     if values.sparse is not None:
         codes[:] = forest.walk_sparse_bins.zero_codes[:, None]
-        write_codes(
-            forest.walk_sparse_bins, nonzeros_of(values.sparse.tocsr(), rows), 0, n_rows, 0, block.cells
-        )
+        write_codes(forest.walk_sparse_bins, nonzeros_of(values.sparse, rows), 0, n_rows, 0, block.cells)
         return block
+    codes[:, n_rows:] = 0  # padding counts in the sizes of groups, which set the order of sums of credits
     for tile in spans(n_rows, max(_CELLS_PER_TILE // (1 + bins.n_features), _MIN_ROWS)):
         own = slice(rows.start + tile.start, rows.start + tile.stop)
         codes[: bins.n_numeric, tile], levels[:, tile] = bins.encode_apart(

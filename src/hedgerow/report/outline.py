@@ -1,7 +1,8 @@
 """A rule tree as branches that people would draw: the chain of a multiway split is one fork again."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Test(NamedTuple):
         return bool(self.codes & 1)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(slots=True)
 class Branch:
     node: int
     depth: int
@@ -37,51 +38,64 @@ class Branch:
     """The root's is of no feature."""
     tests: dict[int, Test]
     """The last test of each feature on the way here, in the order first met."""
-    children: Sequence["Branch"] = field(default=(), repr=False)
-    n_leaves: int = 1
+    is_leaf: bool
 
 
 class Outline:
+    """Branches are made when asked for: collecting garbage among kept ones costs more than making them."""
+
     def __init__(self, forest: Forest) -> None:
         (tree,) = forest
         self.bins, self.n_classes, self._ranks = forest.bins, forest.n_classes, tree.ranks
         self.weights = class_weights(tree, forest.n_classes)
         """The training weight of each class at each node."""
-        *self._fields, is_leaf = (part.tolist() for part in fields_of(tree.nodes))
+        self._fields = [part.tolist() for part in fields_of(tree.nodes)]
         self._n_numeric, self._edge_starts = self.bins.n_numeric, self.bins.edge_starts.tolist()
         self._continues = continues_chain(tree, forest.bins).tolist()
         self._all_codes = [(4 << n_edges) - 1 for n_edges in self.bins.n_edges.tolist()] + [
             sum(1 << rank for rank in set(self.ranks_of(feature).tolist()))
             for feature in range(self.bins.n_numeric, self.bins.n_features)
         ]
-        self.branches: list[Branch] = []
-        """All of them, each before its children."""
-        waiting = [Branch(0, 0, Test(-1, 0, 0), {})]
-        while waiting:
-            self.branches.append(branch := waiting.pop())
-            if not is_leaf[branch.node]:
-                branch.children = self._fork(branch)
-                waiting += reversed(branch.children)
-        for branch in reversed(self.branches):
-            if branch.children:
-                branch.n_leaves = sum([child.n_leaves for child in branch.children])
+        self.root = Branch(0, 0, Test(-1, 0, 0), {}, len(tree.nodes) == 1)
 
-    def _fork(self, branch: Branch) -> list[Branch]:
-        lows, spans, features, links = self._fields
-        node, feature = branch.node, features[branch.node]
-        rest = among = self.all_codes(feature) if feature not in branch.tests else branch.tests[feature].codes
+    @cached_property
+    def n_leaves(self) -> list[int]:
+        """Those at or below each node."""
+        *_, links, is_leaf = self._fields
+        counts = [1] * len(links)
+        for node in reversed(range(len(links))):
+            if not is_leaf[node]:
+                counts[node] = counts[node + links[node]] + counts[node + links[node] + 1]
+        return counts
+
+    def children(self, branch: Branch) -> list[Branch]:
+        """In the order of their lowest values. A branch for gaps alone comes last."""
+        if branch.is_leaf:
+            return []
+        lows, spans, features, links, is_leaf = self._fields
+        node, tests, feature = branch.node, branch.tests, features[branch.node]
+        rest = among = tests[feature].codes if feature in tests else self._all_codes[feature]
         ways: list[tuple[int, int]] = []
         while not ways or self._continues[node]:
             left = ((2 << spans[node]) - 1) << lows[node]
             ways.append((node + links[node], rest & left))
             node, rest = node + links[node] + 1, rest & ~left
         ways.append((node, rest))
-        ways.sort(key=lambda way: lowest_code(way[1]) if way[1] > 1 else N_CODES)  # gaps alone come last
+        if feature >= self._n_numeric or ways[0][1] < 2:  # a cut between numbers is in order already
+            ways.sort(key=lambda way: lowest_code(way[1]) if way[1] > 1 else N_CODES)
         children = []
         for child, codes in ways:
             test = Test(feature, codes, among)
-            children.append(Branch(child, branch.depth + 1, test, {**branch.tests, feature: test}))
+            children.append(Branch(child, branch.depth + 1, test, {**tests, feature: test}, is_leaf[child]))
         return children
+
+    def branches(self, max_depth: int | None = None) -> Iterator[Branch]:
+        """Each before its children."""
+        waiting = [self.root]
+        while waiting:
+            yield (branch := waiting.pop())
+            if not branch.is_leaf and branch.depth != max_depth:
+                waiting += self.children(branch)[::-1]
 
     def all_codes(self, feature: int) -> int:
         return self._all_codes[feature]
@@ -105,23 +119,20 @@ class Outline:
         above = edge(start + lowest - 2) if lowest > lowest_code(among) else None
         return above, edge(start + highest - 1) if highest < among.bit_length() - 1 else None
 
-    def down_to(self, depth: int | None) -> Iterator[Branch]:
-        return (branch for branch in self.branches if depth is None or branch.depth <= depth)
-
     def tally(self, values: Values, labels: np.ndarray) -> np.ndarray:
         """Like `weights`, but the counts of other rows."""
         counts = np.zeros(self.weights.shape, np.int64)
         for block in spans(values.n_rows, max(1024, _CELLS_PER_BLOCK // (1 + self.bins.n_features))):
             codes, own_labels = self.bins.encode(values.block(block, self.bins.columns)), labels[block]
-            waiting = [(self.branches[0], np.arange(len(own_labels)))]
+            waiting = [(self.root, np.arange(len(own_labels)))]
             while waiting:
                 branch, rows = waiting.pop()
                 counts[branch.node] += np.bincount(own_labels[rows], minlength=self.n_classes)
-                if branch.children and len(rows):
-                    feature = branch.children[0].test.feature
+                if len(rows) and (children := self.children(branch)):
+                    feature = children[0].test.feature
                     found = codes[feature, rows]
                     found = self.ranks_of(feature)[found] if self.is_category(feature) else found
-                    waiting += [(child, rows[_as_mask(child.test.codes)[found]]) for child in branch.children]
+                    waiting += [(child, rows[_as_mask(child.test.codes)[found]]) for child in children]
         return counts
 
 

@@ -1,9 +1,8 @@
 """A rule tree's rules: as an indented tree, as if-then rules, as a picture and as SQL."""
 
 import copy
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -79,10 +78,10 @@ class Rules:
         return measured
 
     def __len__(self) -> int:
-        return self._outline.branches[0].n_leaves
+        return self._outline.n_leaves[0]
 
     def __iter__(self) -> Iterator[Rule]:
-        leaves = (branch for branch in self._outline.branches if not branch.children)
+        leaves = (branch for branch in self._outline.branches() if branch.is_leaf)
         rules = (self._rule(leaf, tuple(map(self._wording.alone, leaf.tests.values()))) for leaf in leaves)
         return iter(sorted(rules, key=lambda rule: -rule.rows))
 
@@ -95,11 +94,11 @@ class Rules:
     def text(self, max_depth: int | None = None) -> str:
         """An indented tree. Branches below `max_depth` are summed up."""
         lines = []
-        for branch in self._outline.down_to(_checked(max_depth)):
-            if branch.depth == 0 and branch.children:
+        for branch in self._outline.branches(_checked(max_depth)):
+            if branch.depth == 0 and not branch.is_leaf:
                 continue
             line = "|   " * (branch.depth - 1) + self._title(branch)
-            is_end = not branch.children or branch.depth == max_depth
+            is_end = branch.is_leaf or branch.depth == max_depth
             lines.append(f"{line}: {self._detail(branch, is_end)}" if is_end else line)
         return "\n".join([*lines, "", self._note()])
 
@@ -124,10 +123,10 @@ class Rules:
         max_depth = _checked(max_depth) or self._depth_that_fits()
         order = np.argsort(-self._outline.weights[0], kind="stable")  # the largest classes get the colours
         places, boxes = np.argsort(order).tolist(), []
-        for branch in self._outline.down_to(max_depth):
+        for branch in self._outline.branches(max_depth):
             counts = self._counts[branch.node, order]
-            detail = self._detail(branch, not branch.children or branch.depth == max_depth)
-            label = None if branch.children else places[self._label_codes[branch.node]]
+            detail = self._detail(branch, branch.is_leaf or branch.depth == max_depth)
+            label = places[self._label_codes[branch.node]] if branch.is_leaf else None
             shares = (counts / (counts.sum() or 1)).tolist()
             boxes.append(picture.Box(branch.depth, self._title(branch), detail, shares, label))
         return picture.draw(boxes, [plain(label) for label in self._classes[order]], self._note())
@@ -139,12 +138,12 @@ class Rules:
         return [classes[code] for code in self._label_codes.tolist()]
 
     def _depth_that_fits(self) -> int:
-        added: Counter[int] = Counter()
-        for branch in self._outline.branches:
-            added[branch.depth] += max(len(branch.children) - 1, 0)
-        depth, n_lines = 1, 1 + added[0]
-        while added[depth] and n_lines + added[depth] <= _MOST_LINES_DRAWN:
-            depth, n_lines = depth + 1, n_lines + added[depth]
+        depth, ends = 1, self._outline.children(self._outline.root)
+        while not all(end.is_leaf for end in ends):
+            ends = [below for end in ends for below in self._outline.children(end) or [end]]
+            if len(ends) > _MOST_LINES_DRAWN:
+                break
+            depth += 1
         return depth
 
     def _rule(self, branch: Branch, conditions: tuple[str, ...]) -> Rule:
@@ -159,8 +158,8 @@ class Rules:
 
     def _detail(self, branch: Branch, is_end: bool) -> str:
         rows = _rows(self._n_rows[branch.node])
-        if branch.children:
-            return f"{branch.n_leaves:,} leaves, " * is_end + rows
+        if not branch.is_leaf:
+            return f"{self._outline.n_leaves[branch.node]:,} leaves, {rows}" if is_end else rows
         confidence = self._confidence(branch.node)
         share = "" if confidence is None else f"{percent(confidence)} of "
         return f"{plain(self._labels[branch.node])} ({share}{rows})"
@@ -176,6 +175,7 @@ def _checked(max_depth: int | None) -> int | None:
     return max_depth
 
 
+@lru_cache(maxsize=4096)
 def percent(share: float) -> str:
     """Never 0% or 100% unless it is."""
     if 0 < share < 0.001:
@@ -183,5 +183,6 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
 
 
+@lru_cache(maxsize=4096)
 def _rows(count: float) -> str:
     return f"{count:,.1f}".removesuffix(".0") + (" row" if count == 1 else " rows")

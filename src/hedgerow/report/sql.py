@@ -30,35 +30,34 @@ def case_expression(outline: Outline, schema: Schema, labels: list[Any]) -> str:
 class _Writer:
     def __init__(self, outline: Outline, schema: Schema, labels: list[Any]) -> None:
         self._outline, self._schema = outline, schema
-        self._results: dict[Branch, str] = {}
-        """For branches whose leaves all agree, their class."""
-        self._nesting: dict[Branch, int] = {}
-        for branch in reversed(outline.branches):
-            results = {self._results.get(child) for child in branch.children} or {
-                literal(labels[branch.node])
-            }
+        self._results: dict[int, str] = {}
+        """For the nodes of branches whose leaves all agree, their class."""
+        self._nesting: dict[int, int] = {}
+        for branch in reversed(list(outline.branches())):
+            node, below = branch.node, [child.node for child in outline.children(branch)]
+            results = set(map(self._results.get, below)) or {literal(labels[node])}
             if len(results) == 1 and (result := results.pop()):
-                self._results[branch], self._nesting[branch] = result, 0
+                self._results[node], self._nesting[node] = result, 0
             else:
-                *_, second, deepest = sorted(self._nesting[child] for child in branch.children)
-                self._nesting[branch] = max(deepest, second + 1)
+                *_, second, deepest = sorted(self._nesting[child] for child in below)
+                self._nesting[node] = max(deepest, second + 1)
 
     def write(self) -> str:
-        return self._expression(self._outline.branches[0], "")
+        return self._expression(self._outline.root, "")
 
     def _expression(self, branch: Branch, indent: str) -> str:
-        if branch in self._results:
-            return self._results[branch]
+        if branch.node in self._results:
+            return self._results[branch.node]
         lines, inner = ["CASE"], indent + _INDENT
-        while branch not in self._results:
-            last = max(branch.children, key=lambda child: (self._nesting[child], child.test.takes_missing))
-            for child in branch.children:
-                if child is not last:
-                    lines.append(
-                        f"{inner}WHEN {self._condition(child.test)} THEN {self._expression(child, inner)}"
-                    )
-            branch = last
-        return "\n".join([*lines, f"{inner}ELSE {self._results[branch]}", f"{indent}END"])
+        while branch.node not in self._results:
+            children = self._outline.children(branch)
+            branch = max(children, key=lambda child: (self._nesting[child.node], child.test.takes_missing))
+            lines += [
+                f"{inner}WHEN {self._condition(child.test)} THEN {self._expression(child, inner)}"
+                for child in children
+                if child is not branch
+            ]
+        return "\n".join([*lines, f"{inner}ELSE {self._results[branch.node]}", f"{indent}END"])
 
     def _condition(self, test: Test) -> str:
         column = int(self._outline.bins.columns[test.feature])

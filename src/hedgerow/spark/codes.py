@@ -13,7 +13,7 @@ from hedgerow.runtime.threads import spans
 from hedgerow.spark.parts import Part, joined
 from hedgerow.table.binned import BinnedTable, read_columns
 from hedgerow.table.bins import Bins, encode_levels, encode_numbers, starts_of
-from hedgerow.table.edges import count_under
+from hedgerow.table.edges import code_of
 from hedgerow.table.inputs import SparseTable
 from hedgerow.table.schema import Schema
 from hedgerow.table.sparse_codes import SparseCodes
@@ -157,7 +157,4 @@ def _encode_listed(
     values: np.ndarray, features: np.ndarray, edges: np.ndarray, edge_starts: np.ndarray, codes: np.ndarray
 ) -> None:
     for cell in range(len(values)):
-        value, feature = values[cell], features[cell]
-        codes[cell] = count_under(edges[edge_starts[feature] : edge_starts[feature + 1]], value) + (
-            value == value
-        )
+        codes[cell] = code_of(values[cell], features[cell], edges, edge_starts)

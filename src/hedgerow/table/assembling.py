@@ -38,10 +38,8 @@ class Assembly:
     def arrow_table(self) -> pa.Table:
         """For a spool that is in memory."""
         columns = self._gathering.columns
-        if sum(len(batch.rows) for batch in self._gathering.batches) < _FEWEST_ROWS_IN_THREADS:
-            arrays = list(map(self._decoded, columns))
-        else:
-            arrays = map_in_threads(self._decoded, columns, thread_count(None))
+        is_quick = sum(len(batch.rows) for batch in self._gathering.batches) < _FEWEST_ROWS_IN_THREADS
+        arrays = map_in_threads(self._decoded, columns, thread_count(None), is_quick=is_quick)
         fields = [
             pa.field(column.name, array.type, metadata={SPELLING_KEY: note} if note else None)
             for column, array, note in zip(columns, arrays, map(self._note, columns), strict=True)

@@ -74,8 +74,7 @@ class BinnedTable:
 
     def codes(self, rows: slice | np.ndarray) -> np.ndarray:
         """A dense table's codes for `rows`, as `Bins.encode` gives them."""
-        dtype = np.uint32 if self.bins.n_levels.max(initial=0) >= N_CODES else np.uint8
-        return np.concatenate([self.by_feature[:, rows], self.levels[:, rows]], dtype=dtype, casting="unsafe")
+        return self.bins.joined(self.by_feature[:, rows], self.levels[:, rows])
 
     def select(self, features: np.ndarray) -> "BinnedTable":
         """The table of the ascending `features`, which are numbered afresh."""

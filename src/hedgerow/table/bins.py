@@ -59,7 +59,10 @@ class Bins:
 
     def encode(self, block: np.ndarray) -> np.ndarray:
         """Codes of shape (features, rows) for a (rows, features) block of this map's columns."""
-        numbers, levels = self.encode_apart(block, np.arange(self.n_features))
+        return self.joined(*self.encode_apart(block, np.arange(self.n_features)))
+
+    def joined(self, numbers: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """The codes of both kinds of feature as one array, of bytes if all levels fit."""
         dtype = np.uint8 if self.n_levels.max(initial=0) < N_CODES else np.uint32
         return np.concatenate([numbers, levels], dtype=dtype, casting="unsafe")
 

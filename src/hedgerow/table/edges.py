@@ -8,6 +8,7 @@ some at ranks that grow geometrically from either end (rare extremes), and some 
 import numpy as np
 from numba import uint64
 
+from hedgerow.runtime.hints import either
 from hedgerow.runtime.kernel import inline, kernel
 
 MAX_EDGES = 254
@@ -132,9 +133,15 @@ def count_under(ascending: np.ndarray, target: float) -> int:
     start, size = 0, len(ascending) + 1
     while size > 1:
         half = size >> 1
-        start += half * (ascending[uint64(start + half - 1)] < target)
+        start = either(ascending[uint64(start + half - 1)] < target, start + half, start)
         size -= half
     return start
+
+
+@inline
+def code_of(value: float, feature: int, edges: np.ndarray, edge_starts: np.ndarray) -> int:
+    """For one cell at a time, as of a sparse matrix."""
+    return count_under(edges[edge_starts[feature] : edge_starts[feature + 1]], value) + (value == value)
 
 
 @inline

@@ -15,7 +15,7 @@ from hedgerow.table import spool
 from hedgerow.table.assembling import Assembly
 from hedgerow.table.following import Following, expected_by, table_spelling
 from hedgerow.table.formats import svmlight
-from hedgerow.table.formats.files import find_files
+from hedgerow.table.formats.finding import find_files
 from hedgerow.table.formats.part import Expected
 from hedgerow.table.frames import plain_column
 from hedgerow.table.gathering import Column, Gathering

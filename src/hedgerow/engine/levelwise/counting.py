@@ -11,8 +11,8 @@ from numba import uint64
 from hedgerow.engine.counts import row_of, weight_of
 from hedgerow.engine.levelwise.requests import Slots, classes_of, width_of
 from hedgerow.engine.nodes import feature_of, goes_right, link_of
+from hedgerow.runtime.hints import prefetch
 from hedgerow.runtime.kernel import inline, kernel
-from hedgerow.runtime.prefetch import prefetch
 from hedgerow.table.sparse_codes import SparseRows
 
 PLACE = np.dtype([("tree", np.int64), ("start", np.int64), ("stop", np.int64)])

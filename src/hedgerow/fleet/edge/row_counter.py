@@ -3,7 +3,8 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from hedgerow.table.formats.files import File, find_files
+from hedgerow.table.formats.files import File
+from hedgerow.table.formats.finding import find_files
 from hedgerow.table.formats.part import Expected
 from hedgerow.table.options import ReadOptions
 from hedgerow.table.walking import Opened, walk

@@ -1,6 +1,5 @@
 """The bytes of requests and answers, whichever protocol they follow."""
 
-import json
 import zlib
 from typing import Any
 
@@ -28,9 +27,9 @@ def unpacked(body: bytes, encoding: str) -> bytes:
 def read_json(body: bytes) -> Any:
     """pydantic's parser takes a third of the time of Python's, and also reads the NaN that clients send."""
     try:
-        return from_json(body.decode(json.detect_encoding(body)))
+        return from_json(body.decode("utf-8-sig"))
     except ValueError as error:
-        raise HedgerowError(f"The body is not JSON: {error}.") from None
+        raise HedgerowError(f"The body is not JSON in UTF-8: {error}.") from None
 
 
 def plain_cells(array: np.ndarray) -> list[Any]:

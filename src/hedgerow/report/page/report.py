@@ -62,7 +62,7 @@ class Report:
     def __init__(
         self, model: TableClassifier, X: Any, y: Any, *, target: str | None = None, random_state: Any = 0
     ) -> None:
-        blend_of(model)
+        blend_of(model)  # refuses what is not a fitted classifier
         seed, (values, truth) = seed_of(random_state), labelled(model, X, y)
         sample, evidence = RowSample(model, seed), Evidence(model.classes_, seed)
         sample.add(values, y)

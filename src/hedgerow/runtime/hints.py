@@ -1,4 +1,4 @@
-"""Asking for memory before a kernel needs it."""
+"""Telling the compiler what it cannot know: which memory is needed next, and which tests are a toss-up."""
 
 from typing import Any
 
@@ -23,3 +23,15 @@ def prefetch(typing_context: Any, vector: Any, index: Any) -> Any:
         builder.call(function, [address, _TO_READ, _INTO_ALL_CACHES, _AS_DATA])
 
     return types.void(vector, index), generate
+
+
+@intrinsic
+def either(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two integers, without a branch. In a chain of such choices, LLVM would bet on branches."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
