@@ -1,3 +1,4 @@
+import bz2
 import json
 import re
 from pathlib import Path
@@ -35,6 +36,12 @@ def test_json_has_the_same_facts(fit, loans):
     assert (found["target"], found["rows"], found["validation"]["folds"]) == ("repaid", 2_000, 5)
     assert found["baseline_accuracy"] < found["accuracy"] < 0.95
     assert 0.5 < found["kappa"] < found["auc"] < 1
+
+
+def test_the_model_is_named_after_a_packed_table(fit, loans):
+    Path("March.CSV.BZ2").write_bytes(bz2.compress(Path(loans).read_bytes()))
+    assert fit("March.CSV.BZ2").status == 0
+    assert Path("March.hedgerow").exists()
 
 
 def test_the_seed_alone_decides_the_file(fit, loans):

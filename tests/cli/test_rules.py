@@ -19,6 +19,7 @@ def test_each_form_is_that_of_python(model, hedgerow_command):
     rules = hedgerow.Rules(hedgerow.load(model))
     for arguments, text in {
         (): rules.text(),
+        ("-o", "-"): rules.text(),
         ("--depth", 1): rules.text(1),
         ("--as", "if-then"): rules.if_then(),
         ("--as", "sql"): rules.sql(),

@@ -9,13 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, BadParameter, Context, Option, Typer
 
 from hedgerow.cli import fleet_tables
-from hedgerow.cli.options import AsJson, Drop, Seed, Target
+from hedgerow.cli.options import (
+    AsJson,
+    Drop,
+    Labels,
+    Seed,
+    Target,
+    Trees,
+    check_model_destination,
+    labels_column,
+)
 from hedgerow.cli.process import plain_failures
 from hedgerow.cli.serve import Authority, Certificate, Host, Key, Port, until_stopped
 from hedgerow.cli.summary import print_json
 from hedgerow.cli.terminal import counted, printable, progress_bar
 from hedgerow.errors import HedgerowError
-from hedgerow.store.atomic import check_destination
 
 if TYPE_CHECKING:
     from hedgerow.fleet.cloud.admin import Admin
@@ -140,9 +148,7 @@ def train(
     target: Target,
     site: Sites = None,
     method: Annotated[Literal["forest", "tree"], Option(help="The kind of model.")] = "forest",
-    trees: Annotated[
-        int | None, Option(metavar="N", min=1, max=100_000, help="The number of trees. Default: 150.")
-    ] = None,
+    trees: Trees = None,
     min_rows: Annotated[int | None, Option(metavar="N", min=2, help="Split no node of fewer rows.")] = None,
     max_depth: Annotated[int | None, Option(metavar="N", min=1, help="The most levels of a tree.")] = None,
     seed: Seed = 0,
@@ -171,9 +177,7 @@ def train(
 def score(
     context: Context,
     version: Version,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column of true labels. Default: as in training.")
-    ] = None,
+    target: Labels = None,
     site: Sites = None,
     patience: Patience = 120,
     as_json: AsJson = False,
@@ -181,8 +185,7 @@ def score(
     """Score an uploaded version on the rows that sites hold out."""
     with _admin(context) as admin:
         found = admin.version(version)
-    if not (target := target or found["target"]):
-        raise HedgerowError(f"Version {version} does not record the column of labels. Name it with --target.")
+    target = labels_column(target, found["target"], f"Version {version}")
     _run_job(context, as_json, version=found["number"], target=target, sites=site, patience=patience)
 
 
@@ -225,11 +228,7 @@ def download(
     context: Context, version: Version, output: Annotated[Path, Option("--output", "-o", metavar="MODEL")]
 ) -> None:
     """Save a version as a model file."""
-    from hedgerow.table.formats.files import format_by_name
-
-    check_destination(output)
-    if output.exists() and format_by_name(output):
-        raise HedgerowError(f"Will not write a model over the table {output}. End its name in .hedgerow.")
+    check_model_destination(output)
     with _admin(context) as admin:
         print(f"Saved version {admin.download(version, output)['number']} to {printable(output)}.")
 

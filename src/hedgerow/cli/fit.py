@@ -10,11 +10,18 @@ from typer import BadParameter, Option
 
 from hedgerow.cli import decisions, on_spark, separation, summary
 from hedgerow.cli.methods import Method, new_estimator
-from hedgerow.cli.options import AsJson, Data, Drop, Seed, Target, reads_tables
+from hedgerow.cli.options import (
+    AsJson,
+    Data,
+    Drop,
+    Seed,
+    Target,
+    Trees,
+    check_model_destination,
+    reads_tables,
+)
 from hedgerow.cli.reporting import ReportFile, ReportPath
 from hedgerow.cli.terminal import progress_bar
-from hedgerow.errors import HedgerowError
-from hedgerow.store.atomic import check_destination
 
 if TYPE_CHECKING:
     from hedgerow.table.options import ReadOptions
@@ -33,9 +40,7 @@ def fit(
     ] = None,
     method: Annotated[Method, Option(help="The kind of model.")] = Method["auto"],
     published: Annotated[bool, Option("--published", help="Use the settings of the method's paper.")] = False,
-    trees: Annotated[
-        int | None, Option(metavar="N", min=1, max=100_000, help="The number of trees. Default: 150.")
-    ] = None,
+    trees: Trees = None,
     seed: Seed = 0,
     drop: Drop = None,
     may_go_missing: Annotated[
@@ -61,7 +66,6 @@ def fit(
 ) -> None:
     """Fit a model, score it on unseen rows and save it."""
     started = perf_counter()
-    output = output or _model_path(data[0])
     if output == Path("-"):
         raise BadParameter("a model is written to a file, not to standard output.", param_hint="--output")
     options = {
@@ -74,19 +78,17 @@ def fit(
     with progress_bar("Reading"):
         from hedgerow.scoring.validation import validate
         from hedgerow.store.model_file import save
-        from hedgerow.table.formats.files import format_by_name
         from hedgerow.table.labels import encode_labels
         from hedgerow.table.reading import Source
 
         model = new_estimator(method, published, seed, options)
+        output = output or _model_path(data[0])
 
     with ExitStack() as stack:
         source, *valid_source = (
             stack.enter_context(Source(paths, reading)) for paths in (data, valid) if paths
         )
-        check_destination(output, [path for each in (source, *valid_source) for path in each.paths])
-        if output.exists() and format_by_name(output):
-            raise HedgerowError(f"Will not write a model over the table {output}. End its name in .hedgerow.")
+        check_model_destination(output, [path for each in (source, *valid_source) for path in each.paths])
         if spark is not None:
             on_spark.refuse({"--valid": valid, "--time": time, "--group": group, "--report": report})
             model, counted, validation, notes = on_spark.fit(
@@ -122,5 +124,7 @@ def fit(
 
 def _model_path(data: str) -> Path:
     """In the working folder, named after the data."""
-    stem = "" if data == "-" else Path(Path(data).resolve().name.removesuffix(".gz")).stem
+    from hedgerow.table.formats.files import unpacked_name
+
+    stem = "" if data == "-" else unpacked_name(Path(data).resolve()).stem
     return Path(f"{stem or 'model'}.hedgerow")

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from hedgerow.cli.terminal import counted, print_table, printable
+from hedgerow.cli.terminal import counted, file_size, print_table, printable
 
 Fields = dict[str, Any]
 
@@ -93,10 +93,7 @@ def _number(number: int | None) -> str:
 
 
 def _size(n_bytes: int | None) -> str:
-    if not n_bytes:
-        return "-"
-    unit, size = ("GB", 1e9) if n_bytes >= 1e9 else ("MB", 1e6) if n_bytes >= 1e6 else ("kB", 1e3)
-    return f"{n_bytes / size:.1f} {unit}"
+    return file_size(n_bytes) if n_bytes else "-"
 
 
 def _moment(seconds: float | None) -> str:

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 from hedgerow.errors import HedgerowError
+from hedgerow.store.atomic import check_destination
 
 if TYPE_CHECKING:
     from hedgerow.table.options import ReadOptions
@@ -21,16 +22,30 @@ Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `hedge
 Target = Annotated[
     str, Option(metavar="COLUMN", help="The column to predict: its name, or its position (1 first, -1 last).")
 ]
+Labels = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column of true labels. Default: as in training.")
+]
+Trees = Annotated[
+    int | None, Option(metavar="N", min=1, max=100_000, help="The number of trees. Default: 150.")
+]
 Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeatable.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
 
-def labels_column(given: str | None, trained: str | None, model_file: Path) -> str:
+def labels_column(given: str | None, trained: str | None, model: Path | str) -> str:
     """That of `--target`, or else that of training."""
     if (target := given or trained) is None:
-        raise HedgerowError(f"{model_file} does not record the column of labels. Name it with --target.")
+        raise HedgerowError(f"{model} does not record the column of labels. Name it with --target.")
     return target
+
+
+def check_model_destination(output: Path, inputs: Iterable[Path] = ()) -> None:
+    from hedgerow.table.formats.files import format_by_name
+
+    check_destination(output, inputs)
+    if output.exists() and format_by_name(output):
+        raise HedgerowError(f"Will not write a model over the table {output}. End its name in .hedgerow.")
 
 
 def _read_options(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from hedgerow.cli import on_spark, summary
-from hedgerow.cli.options import AsJson, Data, Model, labels_column, reads_tables
+from hedgerow.cli.options import AsJson, Data, Labels, Model, labels_column, reads_tables
 from hedgerow.cli.reporting import ReportFile, ReportPath
 from hedgerow.cli.terminal import counted, printable, progress_bar
 from hedgerow.errors import HedgerowWarning
@@ -85,9 +85,7 @@ def evaluate(
     reading: "ReadOptions",
     model_file: Model,
     data: Data,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column of true labels. Default: as in training.")
-    ] = None,
+    target: Labels = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Also score the rows of each value of this column.")
     ] = None,

@@ -41,6 +41,7 @@ def rules(
     ] = None,
 ) -> None:
     """Show a tree as text, if-then rules, a picture or SQL."""
+    output = None if output == Path("-") else output
     form = form or _form_of(output)
     if depth is not None and form not in ("tree", "svg"):
         raise BadParameter(f"--as {form} is always the whole model.", param_hint="--depth")

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hedgerow.cli.terminal import counted, print_table, printable
+from hedgerow.cli.terminal import counted, file_size, print_table, printable
 
 if TYPE_CHECKING:
     from hedgerow.methods.base import TableClassifier
@@ -70,7 +70,7 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
         "seconds": round(fit.seconds, 3),
         **scores,
         "validation": validation,
-        "notes": [*_notes(fit.model), *fit.cluster_notes],
+        "notes": [*fit.model.fit_notes(), *fit.cluster_notes],
         "n_columns": schema.n_columns,
         "columns": [column._asdict() for column in schema.describe(_MOST_JSON_COLUMNS)],
     }
@@ -87,14 +87,13 @@ def print_fit(fit: Fit) -> None:
         print_table(["Column", "Taken for", ""], schema.describe(), "<<<")
     else:
         print_table(["Taken for", "Columns", ""], _columns_by_kind(schema), "<><")
-    if notes := [*_notes(fit.model), *fit.cluster_notes]:
+    if notes := [*fit.model.fit_notes(), *fit.cluster_notes]:
         print("", *map(printable, notes), sep="\n")
     print(f"\n{validation_sentence(validation)}")
     if validation:
         _print_validation(validation)
-    size = fit.path.stat().st_size
-    shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
-    print(f"\nSaved {printable(fit.path)} ({shown}), fitted on all rows. Took {fit.seconds:,.1f} s.")
+    size = file_size(fit.path.stat().st_size)
+    print(f"\nSaved {printable(fit.path)} ({size}), fitted on all rows. Took {fit.seconds:,.1f} s.")
 
 
 def validation_sentence(validation: "Validation | None") -> str:
@@ -141,11 +140,6 @@ def print_evaluation(found: "Evaluation", by: str | None) -> None:
     print_table([by, "Rows", "Accuracy", "Baseline", "Kappa", "AUC", "Log loss"], lines, "<>>>>>>")
     if len(segments) < len(found.segments):
         print(f"  These are the largest of {len(found.segments):,} segments. --json lists them all.")
-
-
-def _notes(model: "TableClassifier") -> list[str]:
-    """What a method has to say about its fit, a sentence a line."""
-    return model.fit_notes() if hasattr(model, "fit_notes") else []
 
 
 def _columns_by_kind(schema: "Schema") -> Iterator[tuple[str, str, str]]:

@@ -20,6 +20,11 @@ def counted(number: int, thing: str) -> str:
     return f"{number:,} {thing}" + ("" if number == 1 else "es" if thing.endswith("s") else "s")
 
 
+def file_size(n_bytes: int) -> str:
+    unit, size = ("GB", 1e9) if n_bytes >= 1e9 else ("MB", 1e6) if n_bytes >= 1e6 else ("kB", 1e3)
+    return f"{n_bytes / size:.1f} {unit}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], alignment: str) -> None:
     """`alignment` has a `<` or `>` for each column. Lines are never wrapped or cut."""
     from rich.cells import cell_len

@@ -214,6 +214,11 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         model.training_gaps_ = GapTally.from_state(state["training_gaps"], model.n_features_in_)
         return model
 
+    def fit_notes(self) -> list[str]:
+        """What the method has to say about its fit, a sentence each."""
+        self._require_fitted()
+        return []
+
     def drift(self, X: Any) -> list[Departure]:
         """The columns of `X` whose share of missing or unseen values departs sharply from training."""
         self._require_fitted()

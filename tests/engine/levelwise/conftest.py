@@ -6,8 +6,18 @@ import pytest
 
 from hedgerow.engine.bagging import WeightTotals, make_bag
 from hedgerow.engine.levelwise.sapling import Counts
-from hedgerow.engine.levelwise.shard import Pooled, Shard
+from hedgerow.engine.levelwise.shard import Shard
 from hedgerow.methods.base import TrainingSet
+
+
+@dataclass
+class Pooled:
+    """Several sources as one."""
+
+    sources: list
+
+    def answer(self, request):
+        return sum((source.answer(request) for source in self.sources), np.zeros(request.size, np.int32))
 
 
 @dataclass
@@ -85,6 +95,11 @@ class Recording:
 @pytest.fixture
 def new_case():
     return Case.of
+
+
+@pytest.fixture
+def pooled():
+    return Pooled
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from hedgerow.engine.levelwise.forests import Tops
 from hedgerow.engine.levelwise.requests import Count
 from hedgerow.engine.levelwise.rule_tree import RuleGrowth, grow_rule_tree
 from hedgerow.engine.levelwise.sapling import Counts, InconsistentCounts
-from hedgerow.engine.levelwise.shard import Pooled, Shard
+from hedgerow.engine.levelwise.shard import Shard
 from hedgerow.engine.training import Growth
 from hedgerow.engine.tree import class_weights, fields_of
 from hedgerow.errors import HedgerowError
@@ -126,13 +126,13 @@ class MarkingAll:
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_withheld_counts_are_never_inferred(new_case, assert_same_trees, seed):
+def test_withheld_counts_are_never_inferred(new_case, pooled, assert_same_trees, seed):
     case, growth = new_case(seed, n_rows=2500), RuleGrowth(confidence=None, penalised=False, min_rows_leaf=30)
     sites = [Withholding(shard) for shard in case.shards().sources]
-    (tree,) = grown(case.counts(Pooled(sites)), growth)
+    (tree,) = grown(case.counts(pooled(sites)), growth)
     assert sum(site.n_withheld for site in sites) > 0
     assert len(tree.nodes) > 20 and class_weights(tree, case.n_classes)[0].sum() < 2500
-    assert_same_trees(grown(case.counts(MarkingAll(Pooled(sites))), growth), [tree])
+    assert_same_trees(grown(case.counts(MarkingAll(pooled(sites))), growth), [tree])
 
 
 class Changing:
@@ -163,8 +163,8 @@ def test_an_answer_of_the_wrong_length_is_refused(new_case):
         grown(case.counts(Changing(case.shards(), lambda answer: answer[1:])))
 
 
-def test_a_source_without_rows_is_refused_after_one_request(new_case, recording):
-    source = recording(Pooled([]))
+def test_a_source_without_rows_is_refused_after_one_request(new_case, pooled, recording):
+    source = recording(pooled([]))
     with pytest.raises(HedgerowError, match="no rows"):
         grown(Counts(source, new_case(0).data.binned.bins, 2))
     assert len(source.requests) == 1

@@ -1,13 +1,12 @@
 """Answering the grower from rows that are at hand."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
 from hedgerow.engine.bagging import Bag, RowDrawer
 from hedgerow.engine.levelwise.counting import PLACE, Rows, count, count_levels, divide, new_scratch
-from hedgerow.engine.levelwise.requests import Census, Count, Request, Source
+from hedgerow.engine.levelwise.requests import Census, Count, Request
 from hedgerow.engine.levelwise.tasks import share_out
 from hedgerow.engine.nodes import LEAF_SPAN, LINK_SHIFT, MAX_NODES, SPAN_SHIFT
 from hedgerow.runtime.threads import spans
@@ -88,19 +87,6 @@ class Shard:
             rare = slots.features - len(self._rows.by_feature)
             steps[(rare >= 0) & (rare < n_rare)] = 0
         share_out(count_some, steps + _STEPS_PER_SLOT, self._n_threads)
-
-
-@dataclass(frozen=True)
-class Pooled:
-    """Several sources as one."""
-
-    sources: Sequence[Source]
-
-    def answer(self, request: Request) -> np.ndarray:
-        total = np.zeros(request.size, np.int32)
-        for source in self.sources:
-            total += source.answer(request)
-        return total
 
 
 class _Positions:

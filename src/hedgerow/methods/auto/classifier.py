@@ -255,7 +255,7 @@ class AutoClassifier(TableClassifier):
         self._require_fitted()
         notes = list(self._reasons)
         for name, estimator, _ in self.blend_.parts:
-            own = estimator.fit_notes() if hasattr(estimator, "fit_notes") else []
+            own = estimator.fit_notes()
             notes += [f"{name.capitalize()}: {' '.join(own)}"] if own else []
         last = self.classes_.tolist()[-1]
         trends = getattr(self.blend_.parts[0].estimator, "monotonic_cst", None) or {}

@@ -112,7 +112,7 @@ def _render(model: TableClassifier, sample: RowSample, evidence: Evidence, about
         about=about,
         model=model,
         kind=type(model).__name__,
-        notes=model.fit_notes() if hasattr(model, "fit_notes") else [],
+        notes=model.fit_notes(),
         n_used=len(used),
         n_rows=len(y),
         leaks=checks.leaks(schema, values, codes_among(model.classes_, y), suspects),

@@ -151,5 +151,9 @@ def count_lines(text: bytes) -> int:
     return int(np.count_nonzero(is_end))
 
 
+def unpacked_name(path: Path) -> Path:
+    return Path(re.sub(r"(?i)\.(gz|bz2|xz)$", "", path.name))
+
+
 def format_by_name(path: Path) -> str | None:
-    return _EXTENSIONS.get(Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix)
+    return _EXTENSIONS.get(unpacked_name(path).suffix.lower())
