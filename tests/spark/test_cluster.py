@@ -81,11 +81,14 @@ def test_ctrl_c_cancels_the_job_and_leaves_the_session_usable(spark, caplog, ove
         spark.range(10**13, numPartitions=1).where("hash(id) = id + 0.5").collect()
 
     wait_until(False)
+    context.setLocalProperty("kept.by", "this thread's connection")
     threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt), Cluster(spark) as cluster:
         list(cluster.overlapped([endless] * 4)) if overlapped else endless()
     wait_until(False)
     assert spark.range(3).count() == 3
+    assert context.getLocalProperty("kept.by") == "this thread's connection"
+    assert not context.getJobTags()
     assert signal.getsignal(signal.SIGINT) is handler
     assert not caplog.records
 
