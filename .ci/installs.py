@@ -3,7 +3,7 @@
     python .ci/installs.py                  # every case
     python .ci/installs.py wheel oldest
 
-It needs uv, git and Java.
+It needs uv, git, Java and a Python 3.15 that uv can find.
 """
 
 import argparse
@@ -35,6 +35,7 @@ class Case(NamedTuple):
     extras: tuple[str, ...] = ()
     is_oldest: bool = False
     is_read_only: bool = False
+    python: str = sys.executable
 
 
 CASES = {
@@ -42,6 +43,7 @@ CASES = {
     **{f"{source}-{extra}": Case(source, (extra,)) for source in ("wheel", "git") for extra in EXTRAS},
     "read-only": Case("wheel", is_read_only=True),
     "oldest": Case("wheel", tuple(EXTRAS), is_oldest=True),
+    "newest-python": Case("wheel", tuple(EXTRAS), python="3.15"),
 }
 
 
@@ -56,7 +58,7 @@ class Bench:
         (self.wheel,) = folder.glob("*.whl")
 
     def install(self, case: Case) -> None:
-        subprocess.run([self.uv, "venv", "-q", "--clear", "-p", sys.executable, self.environment], check=True)
+        subprocess.run([self.uv, "venv", "-q", "--clear", "-p", case.python, self.environment], check=True)
         install = self.uv, "pip", "install", "-q", "-p", self.environment
         if case.is_oldest:
             extras = [f"--extra={extra}" for extra in case.extras]

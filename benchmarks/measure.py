@@ -73,7 +73,7 @@ def run_command(*command: object, environment: Mapping[str, str] | None = None) 
             except subprocess.TimeoutExpired:
                 try:
                     peak = peak_bytes(child.pid)
-                except (OSError, IndexError):  # it has just ended
+                except OSError, IndexError:  # it has just ended
                     continue
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, words)

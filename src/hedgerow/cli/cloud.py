@@ -59,7 +59,7 @@ def _cloud(
 
 
 @contextmanager
-def _admin(context: Context) -> Iterator["Admin"]:
+def _admin(context: Context) -> Iterator[Admin]:
     from hedgerow.fleet.cloud.admin import Admin
 
     admin = Admin(*context.obj)
@@ -261,7 +261,7 @@ def rollback(context: Context, wait: Wait = 60) -> None:
         _await_sites(admin, change["sites"], wait)
 
 
-def _await_sites(admin: "Admin", versions: dict[str, int], seconds: float) -> None:
+def _await_sites(admin: Admin, versions: dict[str, int], seconds: float) -> None:
     if not seconds:
         return
     started = time.monotonic()

@@ -84,7 +84,7 @@ def _cost(setting: str) -> tuple[str, float]:
     )
 
 
-def match_labels(model: Any, positive: str | None, classes: "np.ndarray") -> None:
+def match_labels(model: Any, positive: str | None, classes: np.ndarray) -> None:
     """Put the model's parameters in terms of the table's classes, the last of which is its positive one."""
     parameters, labels = model.get_params(deep=False), classes.tolist()
     if parameters.get("costs"):

@@ -46,8 +46,8 @@ def enrol(
 @reads_tables
 @serves
 def run(
-    listener: "Listener",
-    reading: "ReadOptions",
+    listener: Listener,
+    reading: ReadOptions,
     context: Context,
     data: Annotated[
         list[Path] | None,

@@ -23,7 +23,7 @@ _REASONS, _COLUMNS = 3, 40
 
 @reads_tables
 def explain(
-    reading: "ReadOptions",
+    reading: ReadOptions,
     model_file: Model,
     data: Data,
     top: Annotated[
@@ -88,28 +88,28 @@ def explain(
 
 
 def _rows(
-    batches: Iterable[tuple[Iterator["Explanation"], Any]],
-) -> Iterator[tuple["Explanation", dict[str, Any]]]:
+    batches: Iterable[tuple[Iterator[Explanation], Any]],
+) -> Iterator[tuple[Explanation, dict[str, Any]]]:
     for explanations, kept in batches:
         names = kept.to_pylist()
         for row, explanation in enumerate(explanations):
             yield explanation, names[row] if kept.num_columns else {}
 
 
-def _as_text(number: int, explanation: "Explanation", kept: dict[str, Any]) -> str:
+def _as_text(number: int, explanation: Explanation, kept: dict[str, Any]) -> str:
     names = ", ".join(f"{column} {'missing' if cell is None else cell}" for column, cell in kept.items())
     text = "\n".join(map(printable, str(explanation).split("\n")))
     return f"Row {number:,}{f' ({printable(names)})' if names else ''}: {text}\n"
 
 
-def _as_json(number: int, explanation: "Explanation", kept: dict[str, Any]) -> str:
+def _as_json(number: int, explanation: Explanation, kept: dict[str, Any]) -> str:
     fields = explanation._asdict() | {"reasons": [reason._asdict() for reason in explanation.reasons]}
     kept = {column: cell if cell == cell else None for column, cell in kept.items()}
     return json.dumps({"row": number, "kept": kept, **fields, "rest": explanation.rest}, default=str)
 
 
 def _rank(
-    model: "TableClassifier", source: "Source", target: str, top: int | None, seed: int, as_json: bool
+    model: TableClassifier, source: Source, target: str, top: int | None, seed: int, as_json: bool
 ) -> None:
     from hedgerow.report.importance import permutation_importance
     from hedgerow.report.sample import RowSample

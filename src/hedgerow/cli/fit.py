@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @reads_tables
 def fit(
-    reading: "ReadOptions",
+    reading: ReadOptions,
     data: Data,
     target: Target,
     output: Annotated[

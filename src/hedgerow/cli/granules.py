@@ -47,7 +47,7 @@ def granules(model_file: Model, as_json: AsJson = False) -> None:
             print_table(header, map(_line, members), ">>>>><")
 
 
-def _line(granule: "GranuleDescription") -> list[str]:
+def _line(granule: GranuleDescription) -> list[str]:
     return [
         f"{granule.rows:,}",
         f"{granule.own_rows:,}",

@@ -31,7 +31,7 @@ _PARAMETERS = {
 }
 
 
-def new_estimator(method: str, published: bool, seed: int, options: dict[str, object]) -> "TableClassifier":
+def new_estimator(method: str, published: bool, seed: int, options: dict[str, object]) -> TableClassifier:
     """An unfitted model. An option that the method has no use for is refused, not ignored."""
     model_class = getattr(hedgerow, METHODS[method])
     if published and not hasattr(model_class, "as_published"):

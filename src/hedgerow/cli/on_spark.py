@@ -30,7 +30,7 @@ def refuse(options: dict[str, object]) -> None:
 
 
 @contextmanager
-def _cluster(master: str) -> Iterator["Cluster"]:
+def _cluster(master: str) -> Iterator[Cluster]:
     from hedgerow.spark import require_pyspark
 
     require_pyspark()
@@ -44,13 +44,13 @@ def _cluster(master: str) -> Iterator["Cluster"]:
 def fit(
     master: str,
     estimator: Any,
-    source: "Source",
-    reading: "ReadOptions",
+    source: Source,
+    reading: ReadOptions,
     target: str,
     drop: Sequence[str],
     positive: str | None,
     seed: int,
-) -> tuple[Any, summary.Counted, "Validation | None", tuple[str, ...]]:
+) -> tuple[Any, summary.Counted, Validation | None, tuple[str, ...]]:
     """The fitted model, its rows, its scores and what there is to say of the cluster."""
     name = "label" if source.names is None else source.name_of(target)  # svmlight names no column
     with _cluster(master) as cluster:
@@ -77,11 +77,11 @@ def fit(
 def predict(
     master: str,
     model: Any,
-    source: "Source",
-    reading: "ReadOptions",
+    source: Source,
+    reading: ReadOptions,
     keep: Sequence[str],
     output: Path | BinaryIO,
-) -> tuple[int, "GapTally"]:
+) -> tuple[int, GapTally]:
     """Write the predictions. Returns the number of rows, and the tally of their gaps."""
     with _cluster(master) as cluster:
         from hedgerow.spark.files import Predictions

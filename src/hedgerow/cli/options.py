@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
@@ -76,7 +77,7 @@ def _read_options(
             "--type", metavar="COLUMN=KIND", help="Take a column as number, category or date. Repeatable."
         ),
     ] = None,
-) -> "ReadOptions":
+) -> ReadOptions:
     from hedgerow.table.options import ReadOptions
 
     kinds = {}
@@ -102,23 +103,24 @@ def _read_options(
     )
 
 
+def _parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Some annotations name types that, for a quick start, only a type checker imports."""
+    return list(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters.values())
+
+
 def option_group(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
     """A decorator that gives a command the options of `build`, whose result reaches it as `name`."""
-    shared = inspect.signature(build).parameters
+    shared = _parameters_of(build)
 
     def with_options(command: Command) -> Command:
-        own = [
-            parameter
-            for parameter in inspect.signature(command).parameters.values()
-            if parameter.name != name
-        ]
+        own = [parameter for parameter in _parameters_of(command) if parameter.name != name]
 
         @wraps(command)
         def run(**arguments: Any) -> None:
-            built = build(**{option: arguments.pop(option) for option in shared})
+            built = build(**{option.name: arguments.pop(option.name) for option in shared})
             command(**{name: built}, **arguments)
 
-        parameters = [*own, *shared.values()]
+        parameters = [*own, *shared]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @reads_tables
 def predict(
-    reading: "ReadOptions",
+    reading: ReadOptions,
     model_file: Model,
     data: Data,
     output: Annotated[
@@ -61,7 +61,7 @@ def predict(
         print(f"Wrote {counted(n_rows, 'prediction')} to {printable(output)}.", file=sys.stderr)
 
 
-def _watched(model: "TableClassifier", batches: Iterator[Any]) -> Iterator[Any]:
+def _watched(model: TableClassifier, batches: Iterator[Any]) -> Iterator[Any]:
     """The batches as the model sees them, with a warning after the last if their gaps have drifted."""
     from hedgerow.scoring.drift import GapTally
 
@@ -73,7 +73,7 @@ def _watched(model: "TableClassifier", batches: Iterator[Any]) -> Iterator[Any]:
     _warn_of(model.drift(gaps))
 
 
-def _warn_of(departures: "list[Departure]") -> None:
+def _warn_of(departures: list[Departure]) -> None:
     from hedgerow.scoring.drift import drift_warning
 
     if departures:
@@ -82,7 +82,7 @@ def _warn_of(departures: "list[Departure]") -> None:
 
 @reads_tables
 def evaluate(
-    reading: "ReadOptions",
+    reading: ReadOptions,
     model_file: Model,
     data: Data,
     target: Labels = None,

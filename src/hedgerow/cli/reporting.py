@@ -37,7 +37,7 @@ class ReportFile:
     """Gathers what the page needs while the command does its own work."""
 
     def __init__(
-        self, path: Path, model_file: Path, sources: Sequence["Source"], classes: "np.ndarray", seed: int = 0
+        self, path: Path, model_file: Path, sources: Sequence[Source], classes: np.ndarray, seed: int = 0
     ) -> None:
         from hedgerow.report.page.evidence import Evidence
 
@@ -47,33 +47,33 @@ class ReportFile:
         self._path, self._seed, self._evidence = path, seed, Evidence(classes, seed)
         self.on_fold = self._evidence.add
 
-    def write_fit(self, fit: "Fit", rows: "Labelled", in_file: Sequence[str]) -> None:
+    def write_fit(self, fit: Fit, rows: Labelled, in_file: Sequence[str]) -> None:
         scored = validation_sentence(fit.validation)
         taken = {rows.target, *(rows.X.names or in_file)}
         with progress_bar("Reporting"):
             self._new_sample(fit.model).add(rows.X, rows.y)
             self._write(fit.model, rows.target, scored, [name for name in in_file if name not in taken])
 
-    def sampling(self, model: "TableClassifier", batches: Iterable[Any]) -> Iterator[Any]:
+    def sampling(self, model: TableClassifier, batches: Iterable[Any]) -> Iterator[Any]:
         sample = self._new_sample(model)
         for batch in batches:
             sample.add(batch.X, batch.y)
             self._target = batch.target
             yield batch
 
-    def write_evaluation(self, model: "TableClassifier", found: "Evaluation") -> None:
+    def write_evaluation(self, model: TableClassifier, found: Evaluation) -> None:
         with progress_bar("Reporting"):
             self._evidence.outcomes.append(found.outcomes)
             self._evidence.shuffle(model, *self._sample.rows())
             self._write(model, self._target, f"Scores on the {counted(found.scores.rows, 'row')} given.", ())
 
-    def _new_sample(self, model: "TableClassifier") -> "RowSample":
+    def _new_sample(self, model: TableClassifier) -> RowSample:
         from hedgerow.report.sample import RowSample
 
         self._sample = RowSample(model, self._seed)
         return self._sample
 
-    def _write(self, model: "TableClassifier", target: str, scored: str, dropped: Sequence[str]) -> None:
+    def _write(self, model: TableClassifier, target: str, scored: str, dropped: Sequence[str]) -> None:
         from hedgerow.report.page.report import About, Report
 
         Report.of(model, self._sample, self._evidence, About(target, scored, dropped)).save(self._path)

@@ -21,7 +21,7 @@ _FORMS_BY_SUFFIX: dict[str, Form] = {".svg": "svg", ".sql": "sql", ".json": "jso
 
 @reads_tables
 def rules(
-    reading: "ReadOptions",
+    reading: ReadOptions,
     model_file: Model,
     data: Annotated[
         list[str] | None,
@@ -73,7 +73,7 @@ def _form_of(output: Path | None) -> Form:
     return _FORMS_BY_SUFFIX.get(suffix, "tree")
 
 
-def _render(shown: "Rules", form: Form, depth: int | None) -> str:
+def _render(shown: Rules, form: Form, depth: int | None) -> str:
     match form:
         case "tree":
             return shown.text(depth)

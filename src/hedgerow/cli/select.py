@@ -21,7 +21,7 @@ _MOST_JSON_COLUMNS = 10_000
 
 @reads_tables
 def select(
-    reading: "ReadOptions",
+    reading: ReadOptions,
     data: Data,
     target: Target,
     output: Annotated[
@@ -76,7 +76,7 @@ def select(
         _print_result(result, selector)
 
 
-def _ranking(selector: "GainRatioSelector", limit: int) -> list[dict[str, Any]]:
+def _ranking(selector: GainRatioSelector, limit: int) -> list[dict[str, Any]]:
     """The best columns. Those of an svmlight file are called by the index that they have in it."""
     from hedgerow.table.following import table_spelling
 
@@ -89,7 +89,7 @@ def _ranking(selector: "GainRatioSelector", limit: int) -> list[dict[str, Any]]:
     return columns
 
 
-def _print_result(result: dict[str, Any], selector: "GainRatioSelector") -> None:
+def _print_result(result: dict[str, Any], selector: GainRatioSelector) -> None:
     dropped, columns = dict(result["verdicts"]), result["columns"]
     print(
         f"Kept {dropped.pop('kept'):,} of {counted(result['n_columns'], 'column')} for predicting "

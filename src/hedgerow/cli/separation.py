@@ -30,8 +30,8 @@ Group = Annotated[
 
 
 def separate(
-    source: "Source", rows: "Labelled", time: str | None, group: str | None
-) -> tuple["Labelled", "Separation"]:
+    source: Source, rows: Labelled, time: str | None, group: str | None
+) -> tuple[Labelled, Separation]:
     """The rows without their column of groups, and what sets later rows apart."""
     from hedgerow.scoring.splits import group_numbers
     from hedgerow.scoring.validation import Separation
@@ -49,7 +49,7 @@ def separate(
     return rows, Separation(time, groups)
 
 
-def _position(source: "Source", rows: "Labelled", column: str, option: str) -> int:
+def _position(source: Source, rows: Labelled, column: str, option: str) -> int:
     name, names = source.name_of(column), rows.X.names or []
     if name not in names:
         raise HedgerowError(
@@ -58,7 +58,7 @@ def _position(source: "Source", rows: "Labelled", column: str, option: str) -> i
     return names.index(name)
 
 
-def validation_rows(source: "Source", rows: "Labelled", classes: "np.ndarray") -> "Rows":
+def validation_rows(source: Source, rows: Labelled, classes: np.ndarray) -> Rows:
     """The labelled rows of `source`, read as `rows` were."""
     from hedgerow.scoring.validation import Rows
     from hedgerow.table.schema import Schema

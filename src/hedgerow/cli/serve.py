@@ -37,7 +37,7 @@ def _listener(
     certificate: Certificate = None,
     key: Key = None,
     token_file: CallersToken = None,
-) -> "Listener":
+) -> Listener:
     from hedgerow.fleet.addresses import Listener, read_token
 
     listener = Listener(host, port, certificate, key, read_token(token_file) if token_file else None)
@@ -49,7 +49,7 @@ serves = option_group("listener", _listener)
 
 
 @serves
-def serve(listener: "Listener", model_file: Model) -> None:
+def serve(listener: Listener, model_file: Model) -> None:
     """Answer requests for predictions over HTTP."""
     from hedgerow.fleet.serving.app import serving
     from hedgerow.fleet.serving.served import Served, Slot

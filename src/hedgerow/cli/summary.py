@@ -37,9 +37,9 @@ class Counted:
 @dataclass(frozen=True)
 class Fit:
     method: str
-    model: "TableClassifier"
+    model: TableClassifier
     data: Counted
-    validation: "Validation | None"
+    validation: Validation | None
     path: Path
     seconds: float
     cluster_notes: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ def print_json(content: dict[str, Any]) -> None:
     print(json.dumps(content, indent=2, default=str))
 
 
-def score_fields(scores: "Scores | None") -> dict[str, Any]:
+def score_fields(scores: Scores | None) -> dict[str, Any]:
     from hedgerow.scoring.metrics import Scores
 
     return asdict(scores) if scores else dict.fromkeys(field.name for field in fields(Scores))
@@ -96,7 +96,7 @@ def print_fit(fit: Fit) -> None:
     print(f"\nSaved {printable(fit.path)} ({size}), fitted on all rows. Took {fit.seconds:,.1f} s.")
 
 
-def validation_sentence(validation: "Validation | None") -> str:
+def validation_sentence(validation: Validation | None) -> str:
     if validation is None:
         return "No scores: there are too few different rows to fit on some and score on others."
     scored, fitted = _SCORED[validation.split]
@@ -107,7 +107,7 @@ def validation_sentence(validation: "Validation | None") -> str:
     )
 
 
-def _print_validation(validation: "Validation") -> None:
+def _print_validation(validation: Validation) -> None:
     if validation.repeated_rows:
         fate = "stayed on one side" if validation.split == "random" else "to a row fitted on were not scored"
         repeats = counted(validation.repeated_rows, "repeat")
@@ -115,13 +115,13 @@ def _print_validation(validation: "Validation") -> None:
     print_scores(validation.scores)
 
 
-def evaluation_fields(found: "Evaluation") -> dict[str, Any]:
+def evaluation_fields(found: Evaluation) -> dict[str, Any]:
     segments = [{"value": value, **score_fields(scores)} for value, scores in found.segments]
     whole = {**score_fields(found.scores), "unlabelled_rows": found.n_unlabelled}
     return whole | {"segments": segments} if segments else whole
 
 
-def print_evaluation(found: "Evaluation", by: str | None) -> None:
+def print_evaluation(found: Evaluation, by: str | None) -> None:
     print(f"Scores on {counted(found.scores.rows, 'row')}.{unlabelled_note(found.n_unlabelled)}")
     print_scores(found.scores)
     if by is None:
@@ -142,7 +142,7 @@ def print_evaluation(found: "Evaluation", by: str | None) -> None:
         print(f"  These are the largest of {len(found.segments):,} segments. --json lists them all.")
 
 
-def _columns_by_kind(schema: "Schema") -> Iterator[tuple[str, str, str]]:
+def _columns_by_kind(schema: Schema) -> Iterator[tuple[str, str, str]]:
     import numpy as np
 
     from hedgerow.table.kinds import Kind
@@ -163,7 +163,7 @@ def unlabelled_note(n_rows: int) -> str:
     return f" Left out {counted(n_rows, 'row')} with no label." if n_rows else ""
 
 
-def print_scores(scores: "Scores") -> None:
+def print_scores(scores: Scores) -> None:
     lines = [
         ("Accuracy", scores.accuracy, scores.baseline_accuracy),
         ("Kappa", scores.kappa, None if scores.kappa is None else 0),

@@ -43,12 +43,12 @@ class WeightTotals(NamedTuple):
     are_whole: bool
 
     @classmethod
-    def of(cls, weights: np.ndarray | None, n_rows: int) -> "WeightTotals":
+    def of(cls, weights: np.ndarray | None, n_rows: int) -> WeightTotals:
         if weights is None:
             return cls(float(n_rows), True)
         return cls(float(weights.sum()), np.array_equal(weights, np.rint(weights)))
 
-    def merge(self, other: "WeightTotals") -> "WeightTotals":
+    def merge(self, other: WeightTotals) -> WeightTotals:
         return WeightTotals(self.total + other.total, self.are_whole and other.are_whole)
 
     @property

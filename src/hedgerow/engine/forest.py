@@ -38,7 +38,7 @@ class Forest:
     """uint8 (trees, levels)."""
 
     @classmethod
-    def of(cls, trees: Iterable[Tree], bins: Bins, n_classes: int) -> "Forest":
+    def of(cls, trees: Iterable[Tree], bins: Bins, n_classes: int) -> Forest:
         # A bytearray grows in place, so the trees are never in memory twice.
         nodes, tallies, ranks, sizes = bytearray(), bytearray(), bytearray(), []
         for tree in trees:
@@ -77,9 +77,9 @@ class Forest:
             np.split(self.nodes, self.node_starts[1:-1]),
             np.split(self.tallies, self.tally_starts[1:-1]),
         )
-        return map(Tree, nodes, tallies, self.ranks)
+        return map(Tree, nodes, tallies, self.ranks, strict=True)
 
-    def trimmed(self) -> "Forest":
+    def trimmed(self) -> Forest:
         """The same forest without the features and edges that no node tests. It takes this one's nodes."""
         bins = self.bins
         if self.n_nodes > 50 * (len(bins.edges) + bins.n_features) and len(bins.n_levels) == 0:

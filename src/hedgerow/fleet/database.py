@@ -27,7 +27,11 @@ class Database:
             path.touch(0o600)
         self._lock = threading.RLock()
         self._connection = sqlite3.connect(
-            path, 1, sqlite3.PARSE_DECLTYPES, isolation_level=None, check_same_thread=False
+            path,
+            timeout=1,
+            detect_types=sqlite3.PARSE_DECLTYPES,
+            isolation_level=None,
+            check_same_thread=False,
         )
         self._connection.row_factory = sqlite3.Row
         try:

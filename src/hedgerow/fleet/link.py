@@ -32,7 +32,7 @@ class Link:
         try:
             is_tls = httpx.URL(self.url).scheme == "https"
             trusted = is_tls and ssl.create_default_context(cadata=authority)
-        except (ssl.SSLError, TypeError, ValueError):
+        except ssl.SSLError, TypeError, ValueError:
             raise HedgerowError("--ca must name a file of PEM certificates.") from None
         self._client = httpx.Client(
             base_url=self.url,
@@ -85,5 +85,5 @@ class Link:
     def _failure(self, response: httpx.Response) -> HedgerowError:
         try:
             return HedgerowError(response.json()["error"])
-        except (ValueError, LookupError, TypeError):  # a proxy's page, or a fault
+        except ValueError, LookupError, TypeError:  # a proxy's page, or a fault
             return Unreachable(f"The cloud at {self.url} answered with status {response.status_code}.")

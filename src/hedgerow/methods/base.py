@@ -38,7 +38,7 @@ class TrainingSet:
     n_threads: int
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> "TrainingSet":
+    def of(cls, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> TrainingSet:
         table = as_table(X)
         classes, labels = encode_labels(y)
         if len(labels) != table.n_rows:
@@ -65,7 +65,7 @@ class TrainingSet:
             return GapTally.of(self.schema, self.values)
         return GapTally.of_codes(self.binned)
 
-    def take(self, rows: np.ndarray) -> "TrainingSet":
+    def take(self, rows: np.ndarray) -> TrainingSet:
         """The given rows. Those of a dense table keep their bins."""
         weights = None if self.weights is None else self.weights[rows]
         part = replace(
@@ -77,7 +77,7 @@ class TrainingSet:
             vars(part)["binned"] = replace(table, by_feature=by_feature, levels=levels)
         return part
 
-    def without(self, columns: tuple[int, ...]) -> "TrainingSet":
+    def without(self, columns: tuple[int, ...]) -> TrainingSet:
         """The same rows, on which no tree will test `columns`."""
         part = replace(self)
         vars(part)["binned"] = self.binned.select(np.flatnonzero(~np.isin(self.binned.bins.columns, columns)))

@@ -30,7 +30,7 @@ class Network:
     layers: tuple[Layer, ...]
 
     @classmethod
-    def of(cls, perceptron: Any, n_layers: int | None = None) -> "Network":
+    def of(cls, perceptron: Any, n_layers: int | None = None) -> Network:
         """The first `n_layers` (by default all) of a fitted `MLPClassifier` or `MLPRegressor`."""
         activations = [perceptron.activation] * (len(perceptron.coefs_) - 1) + [perceptron.out_activation_]
         layers = [
@@ -55,7 +55,7 @@ class Network:
         return {"layers": [dict(vars(layer)) for layer in self.layers]}
 
     @classmethod
-    def from_state(cls, state: State, n_inputs: int) -> "Network":
+    def from_state(cls, state: State, n_inputs: int) -> Network:
         """The stored network, checked to take `n_inputs`."""
         layers = []
         for stored in state["layers"]:

@@ -47,7 +47,7 @@ class Losses:
     """Of the Brier score and of the errors."""
     squares: np.ndarray
 
-    def __add__(self, other: "Losses") -> "Losses":
+    def __add__(self, other: Losses) -> Losses:
         return Losses(self.n_rows + other.n_rows, self.sums + other.sums, self.squares + other.squares)
 
     def importance(self, name: str) -> Importance:

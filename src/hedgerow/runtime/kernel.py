@@ -10,19 +10,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on its first call from Python, and keep the result on disk where that is allowed."""
     compiled = njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder to write in, as in a read-only install
@@ -30,13 +28,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel: compiled into its callers, and not to be called from Python."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
     return cast(Function, njit(**options, **_OPTIONS)(function))
 
 
-def inline_view(function: Function) -> Function:
+def inline_view[Function: Callable[..., Any]](function: Function) -> Function:
     """`inline` for a function that returns an array view, which Numba allows only by pasting its source."""
     return cast(Function, njit(inline="always", **_OPTIONS)(function))
 

@@ -30,7 +30,7 @@ class Lanes(types.Type):
         super().__init__(f"Lanes({dtype}, {self.width})")
 
     @property
-    def mask(self) -> "Lanes":
+    def mask(self) -> Lanes:
         return Lanes(types.boolean, self.width)
 
 

@@ -3,14 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import joblib
 
 from hedgerow.runtime.progress import report
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _usable_cores = cache(joblib.cpu_count)
 
@@ -22,7 +18,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, _usable_cores() + 1 + (n_jobs or -1))
 
 
-def iterate_in_threads(
+def iterate_in_threads[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     n_threads: int,
@@ -51,7 +47,7 @@ def iterate_in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     n_threads: int,

@@ -32,7 +32,7 @@ class Calibration:
         return (powers / powers.sum(axis=0)).T
 
     @classmethod
-    def undoing(cls, class_weights: np.ndarray) -> "Calibration":
+    def undoing(cls, class_weights: np.ndarray) -> Calibration:
         """What corrects for class weights in theory, for want of rows to learn from."""
         logs = np.log(np.maximum(class_weights / class_weights.max(), 1e-12))
         return cls(_FLOOR_BOUNDS[0], np.ones(len(logs)), logs.mean() - logs)
@@ -41,7 +41,7 @@ class Calibration:
         return dict(vars(self))
 
     @classmethod
-    def from_state(cls, state: State, n_classes: int) -> "Calibration":
+    def from_state(cls, state: State, n_classes: int) -> Calibration:
         slopes, offsets = (array_of(state, key, np.float64) for key in ("slopes", "offsets"))
         require(len(slopes) == len(offsets) == n_classes, "the calibration does not match the classes")
         require(type(state["floor"]) is float and 0 < state["floor"] <= 1, "the floor is out of range")

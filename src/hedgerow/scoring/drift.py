@@ -33,7 +33,7 @@ class GapTally:
     gaps: Counter[int] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, schema: Schema, values: Values) -> "GapTally":
+    def of(cls, schema: Schema, values: Values) -> GapTally:
         if values.sparse is not None:
             is_gap = np.isnan(values.sparse.data)
             columns = values.sparse.tocoo().col[is_gap].tolist() if is_gap.any() else []
@@ -45,7 +45,7 @@ class GapTally:
         return cls._of_counts(values.n_rows, features, counts)
 
     @classmethod
-    def of_codes(cls, table: BinnedTable) -> "GapTally":
+    def of_codes(cls, table: BinnedTable) -> GapTally:
         """The same from a binned dense table, without reading its values again."""
         features, n_numeric = np.flatnonzero(table.may_lack), table.bins.n_numeric
         present = [
@@ -55,11 +55,11 @@ class GapTally:
         return cls._of_counts(table.n_rows, table.bins.columns[features], table.n_rows - np.array(present))
 
     @classmethod
-    def _of_counts(cls, n_rows: int, columns: np.ndarray, counts: np.ndarray) -> "GapTally":
+    def _of_counts(cls, n_rows: int, columns: np.ndarray, counts: np.ndarray) -> GapTally:
         found = counts.nonzero()[0]
         return cls(n_rows, Counter(dict(zip(columns[found].tolist(), counts[found].tolist(), strict=True))))
 
-    def __add__(self, other: "GapTally") -> "GapTally":
+    def __add__(self, other: GapTally) -> GapTally:
         return GapTally(self.n_rows + other.n_rows, self.gaps + other.gaps)
 
     def share(self, column: int) -> float:
@@ -70,7 +70,7 @@ class GapTally:
         return {"n_rows": self.n_rows, "gaps": [list(pair) for pair in sorted(self.gaps.items())]}
 
     @classmethod
-    def from_state(cls, state: State, n_columns: int) -> "GapTally":
+    def from_state(cls, state: State, n_columns: int) -> GapTally:
         n_rows, gaps = state["n_rows"], Counter(dict(state["gaps"]))
         require(
             all(type(number) is int for number in [n_rows, *gaps, *gaps.values()]), "a tally is not whole"

@@ -22,7 +22,7 @@ class Fold(NamedTuple):
     train: np.ndarray
     test: np.ndarray
 
-    def at_most(self, n_train: int, n_test: int, rng: np.random.Generator) -> "Fold":
+    def at_most(self, n_train: int, n_test: int, rng: np.random.Generator) -> Fold:
         return Fold(some_of(self.train, n_train, rng), some_of(self.test, n_test, rng))
 
 

@@ -43,7 +43,7 @@ class Rows(NamedTuple):
     X: Table
     y: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         return Rows(self.X.take(rows), self.y[rows])
 
 
@@ -78,7 +78,7 @@ class Separation:
             estimator.set_params(time=self.time)
         return estimator.fit(X, y, groups=self.groups)
 
-    def of_rows(self, rows: np.ndarray) -> "Separation":
+    def of_rows(self, rows: np.ndarray) -> Separation:
         return self if self.groups is None else replace(self, groups=self.groups[rows])
 
 

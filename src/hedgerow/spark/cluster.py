@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from pyspark import RDD, Broadcast, StorageLevel, TaskContext, inheritable_thread_target
@@ -22,7 +22,6 @@ from hedgerow.spark.memory import Memory, caches_in_heap, task_cores
 from hedgerow.spark.session import plain_errors
 from hedgerow.spark.workers import settled
 
-Item = TypeVar("Item")
 Work = Callable[[int, list[Any]], Any]
 """From a cluster's number and the pieces that were sent to it, to its result."""
 
@@ -127,19 +126,19 @@ class Cluster:
         self._held.callback(rdd.unpersist)
         return rdd.persist(self._storage)
 
-    def share(self, value: Item) -> "Broadcast[Item]":
+    def share[Item](self, value: Item) -> Broadcast[Item]:
         """Broadcast `value` until the fit ends."""
         return self._held.enter_context(self.lend(value))
 
     @contextmanager
-    def lend(self, value: Item) -> Iterator["Broadcast[Item]"]:
+    def lend[Item](self, value: Item) -> Iterator[Broadcast[Item]]:
         shared = self.context.broadcast(value)
         try:
             yield shared
         finally:
             shared.destroy()
 
-    def total(self, partials: "RDD[Item]", merge: Callable[[Item, Item], Item], n_bytes: int = 0) -> Item:
+    def total[Item](self, partials: RDD[Item], merge: Callable[[Item, Item], Item], n_bytes: int = 0) -> Item:
         """Merge `partials` of about `n_bytes` each: on executors first, if they would crowd the driver."""
         n_bytes_sent = min(_PARTIAL_BYTES, self.memory.result_bytes)
         n_groups = min(max(1, n_bytes_sent // (1 + n_bytes)), _MOST_PARTIALS)
@@ -147,7 +146,7 @@ class Cluster:
             partials = _merged(partials, merge, max(n_groups, ceil(n_partials / _MOST_PARTIALS)))
         return partials.mapPartitions(settled).reduce(merge)
 
-    def fetch(self, rdd: "RDD[Item]", partition_bytes: int) -> Iterator[Item]:
+    def fetch[Item](self, rdd: RDD[Item], partition_bytes: int) -> Iterator[Item]:
         """The items of `rdd` in order, in as many jobs as the driver's limit on a result needs."""
         n_partitions, at_once = (
             rdd.getNumPartitions(),
@@ -164,7 +163,7 @@ class Cluster:
         if not was_cached:
             rdd.unpersist()
 
-    def overlapped(self, jobs: Iterable[Callable[[], Item]]) -> Generator[Item, None, None]:
+    def overlapped[Item](self, jobs: Iterable[Callable[[], Item]]) -> Generator[Item]:
         """The results of `jobs` in order. Two run at a time, so that no executor waits for the driver."""
         tag, running = f"hedgerow-{uuid.uuid4()}", deque[Future[Item]]()
 
@@ -191,7 +190,7 @@ class Cluster:
         stage: str,
         costs: Any,
         work: Work,
-        pieces: "RDD[tuple[int, Any]] | None" = None,
+        pieces: RDD[tuple[int, Any]] | None = None,
         n_reducers: int = 0,
         result_bytes: int = 0,
     ) -> list[Any]:
@@ -228,7 +227,7 @@ def raised_or(result: Any) -> Any:
     return result
 
 
-def _merged(partials: "RDD[Item]", merge: Callable[[Item, Item], Item], n_groups: int) -> "RDD[Item]":
+def _merged[Item](partials: RDD[Item], merge: Callable[[Item, Item], Item], n_groups: int) -> RDD[Item]:
     keyed = partials.mapPartitionsWithIndex(lambda index, own: ((index % n_groups, one) for one in own))
     return keyed.reduceByKey(merge, n_groups, int).values()
 

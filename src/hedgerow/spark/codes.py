@@ -35,7 +35,7 @@ class Coded(NamedTuple):
     def n_bytes(self) -> int:
         return self.by_feature.nbytes + 5 * self.rare.nnz + self.levels.nbytes
 
-    def take(self, rows: np.ndarray) -> "Coded":
+    def take(self, rows: np.ndarray) -> Coded:
         return Coded(
             self.by_feature.take(rows, axis=1),
             self.rare[rows] if self.rare.shape[1] else NO_RARE,
@@ -45,7 +45,7 @@ class Coded(NamedTuple):
             self.numbers[rows],
         )
 
-    def select(self, features: slice) -> "Coded":
+    def select(self, features: slice) -> Coded:
         """A run of features alone."""
         ends = np.array([features.start, features.stop]) - len(self.by_feature)
         rare, levels = slice(*ends.clip(0, self.rare.shape[1])), slice(*(ends - self.rare.shape[1]).clip(0))
@@ -54,7 +54,7 @@ class Coded(NamedTuple):
         )
 
     @classmethod
-    def join(cls, pieces: Sequence["Coded"]) -> "Coded":
+    def join(cls, pieces: Sequence[Coded]) -> Coded:
         if len(pieces) == 1:
             return pieces[0]
         by_feature, rare, levels, labels, weights, numbers = zip(*pieces, strict=True)
@@ -110,7 +110,7 @@ class Coding:
         negative = np.diff(starts_of(self.bins.edges < 0)[self.bins.edge_starts[self.n_dense :]])
         return (1 + negative).astype(np.uint8)
 
-    def select(self, features: slice) -> "Coding":
+    def select(self, features: slice) -> Coding:
         chosen = np.arange(features.start, features.stop)
         return Coding(self.bins.select(chosen), int(np.count_nonzero(chosen < self.n_dense)))
 

@@ -22,7 +22,7 @@ from hedgerow.table.reading import Source
 TASK_BYTE_BOUNDS = 1 << 22, 1 << 27
 
 
-def _groups(cluster: Cluster, paths: Sequence[Path]) -> "RDD[list[Path]]":
+def _groups(cluster: Cluster, paths: Sequence[Path]) -> RDD[list[Path]]:
     """Runs of whole files, one for each task. A file too small to hold many rows is never left alone."""
     sizes = [path.stat().st_size for path in paths]
     wanted = np.clip(sum(sizes) / cluster.n_slots, *TASK_BYTE_BOUNDS)

@@ -82,7 +82,7 @@ class SpreadPasses:
         features = self._spread.varying
         return features[~np.isin(self._spread.bins.columns[features], columns)]
 
-    def _within(self, missing: np.ndarray) -> "RDD[Part]":
+    def _within(self, missing: np.ndarray) -> RDD[Part]:
         """The rows that lack no columns but `missing`."""
         gaps_of = self._gaps_of
         return where(self._parts, lambda part: (gaps := gaps_of(part)).lie_within(gaps.bits_of(missing)))
@@ -185,7 +185,7 @@ class SpreadPasses:
     def brier_sums(self, votes: Votes, fallback: Forest, seed: int, choices: np.ndarray) -> np.ndarray:
         return self._scored(self._parts, self._all, fallback, seed).brier_sums(votes, choices)
 
-    def _scored(self, parts: "RDD[Part]", draw: Draw, forest: Forest, seed: int) -> Scored:
+    def _scored(self, parts: RDD[Part], draw: Draw, forest: Forest, seed: int) -> Scored:
         """The out-of-bag probabilities of a sample of `parts`, which hold the rows that `draw` counts."""
         schema, weights_of = self._rows.shared_schema, self._weights_of
         with self._cluster.lend(forest) as shared:

@@ -131,7 +131,7 @@ def _grafted_trees(spread: Spread, draw: Draw, growth: Growth, trees: range, see
 def _finished(
     spread: Spread,
     draw: Draw,
-    growth: "Broadcast[Growth]",
+    growth: Broadcast[Growth],
     tops: Tops,
     capacity: int,
     row_weight: float,

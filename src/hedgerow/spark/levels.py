@@ -31,7 +31,7 @@ def thinned(survey: Survey) -> tuple[Survey, tuple[int, ...]]:
     return replace(survey, columns=survey.columns | crowded), tuple(crowded)
 
 
-def with_common_levels(cluster: Cluster, parts: "RDD[Part]", survey: Survey, columns: list[int]) -> Survey:
+def with_common_levels(cluster: Cluster, parts: RDD[Part], survey: Survey, columns: list[int]) -> Survey:
     """Count `columns` on reducers, a share of the levels each. Only those that a schema keeps come back."""
     n_shares = max(cluster.n_slots, ceil(survey.n_rows * _BYTES_PER_LEVEL / cluster.memory.room))
 

@@ -54,7 +54,7 @@ class Part(NamedTuple):
     numbers: np.ndarray
     """The rows' ascending numbers in the whole table."""
 
-    def take(self, rows: np.ndarray) -> "Part":
+    def take(self, rows: np.ndarray) -> Part:
         """A copy of the rows in the mask `rows`."""
         if rows.all():
             return self
@@ -64,7 +64,7 @@ class Part(NamedTuple):
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Part"]) -> "Part":
+    def join(cls, parts: Sequence[Part]) -> Part:
         """The rows of `parts`, none of them empty, in the order of the whole table."""
         tables, labels, weights, numbers = zip(*sorted(parts, key=lambda part: part.numbers[0]), strict=True)
         return cls(_stacked(tables), np.concatenate(labels), joined(weights), np.concatenate(numbers))

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from hedgerow.methods.wide.redundancy import OrderedCodes, ProductSums, level_places, sampled_rows
-from hedgerow.methods.wide.relevance import Gains, Relevance, RowClasses, code_counts, count_classes, gains_of
+from hedgerow.methods.wide.relevance import (
+    Gains,
+    Relevance,
+    RowClasses,
+    code_counts,
+    count_classes,
+    equal_runs,
+    gains_of,
+)
 from hedgerow.methods.wide.selection import Correlate
 from hedgerow.runtime.blas import one_blas_thread
 from hedgerow.spark.codes import Coded
@@ -23,8 +31,7 @@ def measure_relevance(spread: Spread, draw: Draw) -> Relevance:
     """Each reducer scores a run of features. A shard sends their counts or codes, whichever is less."""
     layout, bins = spread.shared_layout, spread.bins
     n_counts = code_counts(bins, slice(0, bins.n_features)) * draw.n_classes
-    starts = np.flatnonzero(np.diff(np.cumsum(n_counts) // _COUNTS_PER_CLUSTER, prepend=-1)).tolist()
-    runs = list(map(slice, starts, [*starts[1:], bins.n_features]))
+    runs = equal_runs(np.cumsum(n_counts) // _COUNTS_PER_CLUSTER)
     sizes = [int(n_counts[run].sum()) * _BYTES_PER_COUNT for run in runs]
 
     def send(coded: Coded) -> Iterator[tuple[int, Any]]:

@@ -85,9 +85,9 @@ def _merge(first: Any, second: Any) -> Any:
 @dataclass(frozen=True)
 class Rows:
     cluster: Cluster
-    parts: "RDD[Part]"
+    parts: RDD[Part]
     schema: Schema
-    shared_schema: "Broadcast[Schema]"
+    shared_schema: Broadcast[Schema]
     classes: np.ndarray
     class_weights: np.ndarray
     n_rows: int
@@ -99,7 +99,7 @@ class Rows:
     n_unlabelled: int
 
     @classmethod
-    def of(cls, cluster: Cluster, blocks: RDD) -> "Rows":
+    def of(cls, cluster: Cluster, blocks: RDD) -> Rows:
         """`blocks` may hold errors and warnings too. It is read once, and cached."""
         cluster.keep(blocks)
         found = None
@@ -146,7 +146,7 @@ class Rows:
             found.n_unlabelled,
         )
 
-    def sample(self, most_rows: int) -> "RDD[Part]":
+    def sample(self, most_rows: int) -> RDD[Part]:
         """About `most_rows`, for one task: fewer if a worker could not hold them."""
         return sample_of(self.parts, self.rate_for(most_rows, self.n_rows))
 
@@ -155,16 +155,16 @@ class Rows:
         return min(most_rows, max(self.cluster.memory.rows_to_hold(self.row_bytes), 100)) / n_rows
 
 
-def sample_of(parts: "RDD[Part]", rate: float) -> "RDD[Part]":
+def sample_of(parts: RDD[Part], rate: float) -> RDD[Part]:
     return where(parts, lambda part: turns_of(part.numbers) < rate)
 
 
-def where(parts: "RDD[Part]", mask_of: Callable[[Part], np.ndarray]) -> "RDD[Part]":
+def where(parts: RDD[Part], mask_of: Callable[[Part], np.ndarray]) -> RDD[Part]:
     """The rows that `mask_of` chooses. No part is left empty."""
     return parts.flatMap(lambda part: [part.take(mask)] if (mask := mask_of(part)).any() else [])
 
 
-def in_one_task(cluster: Cluster, stage: str, parts: "RDD[Part]", work: Callable[[Part], Any]) -> Any:
+def in_one_task(cluster: Cluster, stage: str, parts: RDD[Part], work: Callable[[Part], Any]) -> Any:
     pieces = parts.map(lambda part: (0, part))
     return cluster.run(stage, [1], lambda _, own: work(Part.join(own)), pieces)[0]
 
@@ -199,7 +199,7 @@ def _parts(
         )
 
 
-def _with_repeats(cluster: Cluster, parts: "RDD[Part]", survey: Survey) -> Survey:
+def _with_repeats(cluster: Cluster, parts: RDD[Part], survey: Survey) -> Survey:
     """A column named like an id is no id if its values repeat, though they do so only across blocks."""
     doubtful = [
         column

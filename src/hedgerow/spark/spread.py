@@ -42,7 +42,7 @@ class Layout(NamedTuple):
     def table(self, coded: Coded) -> BinnedTable:
         return self.coding.table(coded, self.has_missing)
 
-    def select(self, features: slice) -> "Layout":
+    def select(self, features: slice) -> Layout:
         return Layout(self.coding.select(features), self.has_missing[features])
 
 
@@ -96,10 +96,10 @@ class Spread:
     def __init__(
         self,
         rows: Rows,
-        coded: "RDD[Coded]",
+        coded: RDD[Coded],
         sizes: Counter,
         outline: Outline,
-        shared_layout: "Broadcast[Layout]",
+        shared_layout: Broadcast[Layout],
     ) -> None:
         """`sizes` has the bytes of each partition of `coded`."""
         self.rows, self.cluster, self._coded = rows, rows.cluster, coded
@@ -117,7 +117,7 @@ class Spread:
             self.cluster.report.binned_bytes = self.n_bytes
 
     @classmethod
-    def of(cls, rows: Rows, short_edges: bool = False) -> "Spread":
+    def of(cls, rows: Rows, short_edges: bool = False) -> Spread:
         cluster, coding, schema = rows.cluster, find_coding(rows, short_edges), rows.shared_schema
         shared = cluster.share(coding)
         coded = cluster.keep(
@@ -129,7 +129,7 @@ class Spread:
         outline = Outline(table, GapTally(rows.n_rows, gaps))
         return cls(rows, coded, sizes, outline, cluster.share(Layout(coding, table.has_missing)))
 
-    def sampled(self, numbers: np.ndarray, weights: np.ndarray) -> "Spread":
+    def sampled(self, numbers: np.ndarray, weights: np.ndarray) -> Spread:
         """To grow trees on: the rows with the ascending `numbers`, numbered afresh and with `weights`."""
         shared = self.cluster.share((numbers, weights))
         chosen = self.numbered(numbers).map(lambda coded: renumbered(coded, *shared.value))
@@ -137,7 +137,7 @@ class Spread:
         rows = replace(self.rows, n_rows=len(numbers), is_weighted=True)
         return Spread(rows, coded, _measured(self.cluster, coded)[2], self.outline, self.shared_layout)
 
-    def numbered(self, numbers: np.ndarray) -> "RDD[Coded]":
+    def numbered(self, numbers: np.ndarray) -> RDD[Coded]:
         """The rows with these `numbers`, in pieces of which none is empty."""
         shared = self.cluster.share(numbers)
         found = self._coded.map(
@@ -146,7 +146,7 @@ class Spread:
         return found.filter(lambda coded: len(coded.numbers) > 0)
 
     @cached_property
-    def shards(self) -> "RDD[Coded]":
+    def shards(self) -> RDD[Coded]:
         """In enough partitions to keep the cluster busy, and no more: every pass pays for each."""
         present, n_slots = self._coded.getNumPartitions(), self.cluster.n_slots
         wanted = n_slots * ceil(self.n_bytes / _PARTITION_BYTES / n_slots)
@@ -158,13 +158,11 @@ class Spread:
         return self._coded
 
     @cached_property
-    def whole(self) -> "Broadcast[Coded]":
+    def whole(self) -> Broadcast[Coded]:
         """The whole table on every executor."""
         return self.cluster.share(Coded.join(list(self.cluster.fetch(self._coded, self._most_bytes))))
 
-    def on_sample(
-        self, stage: str, parts: "RDD[Part]", work: Callable[["TrainingSet", np.ndarray], Any]
-    ) -> Any:
+    def on_sample(self, stage: str, parts: RDD[Part], work: Callable[[TrainingSet, np.ndarray], Any]) -> Any:
         """`work`, in one task, on some rows and their numbers, with the whole table's schema and bins."""
         schema, layout, classes = self.rows.shared_schema, self.shared_layout, self.rows.classes
         varying = self.varying
@@ -247,7 +245,7 @@ def _shards(pieces: Iterable[Coded]) -> Iterator[Coded]:
         yield Coded.join(held)
 
 
-def _measured(cluster: Cluster, coded: "RDD[Coded]") -> tuple[np.ndarray, np.ndarray, Counter]:
+def _measured(cluster: Cluster, coded: RDD[Coded]) -> tuple[np.ndarray, np.ndarray, Counter]:
     """The features' extremes and gaps, and the partitions' bytes."""
     measures = coded.mapPartitionsWithIndex(lambda index, own: (_measure(index, one) for one in own))
     return cluster.total(measures, _merge_measures)

@@ -5,9 +5,7 @@ import gc
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _n_modules_frozen = 0
 
@@ -22,7 +20,7 @@ def on_one_thread(model: Any) -> Any:
     return single
 
 
-def settled(items: Iterable[Item]) -> Iterable[Item]:
+def settled[Item](items: Iterable[Item]) -> Iterable[Item]:
     """`items`, for a task to pass its input through.
 
     PySpark collects garbage after every task. With Numba and SciPy loaded, walking over their objects takes

@@ -130,7 +130,7 @@ def _printed(column: pa.Array) -> tuple[pa.Array, pa.Array | None]:
         return column, None
     try:
         texts = spreadsheet_text(column.cast(pa.large_string()))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         raise HedgerowError(f"A column of {column.type} cannot be written as text. Write .parquet.") from None
     return texts, texts
 

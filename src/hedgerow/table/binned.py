@@ -76,7 +76,7 @@ class BinnedTable:
         """A dense table's codes for `rows`, as `Bins.encode` gives them."""
         return self.bins.joined(self.by_feature[:, rows], self.levels[:, rows])
 
-    def select(self, features: np.ndarray) -> "BinnedTable":
+    def select(self, features: np.ndarray) -> BinnedTable:
         """The table of the ascending `features`, which are numbered afresh."""
         n_dense, n_numeric = len(self.by_feature), self.bins.n_numeric
         dense, rare, categories = np.split(features, np.searchsorted(features, [n_dense, n_numeric]))

@@ -49,7 +49,7 @@ class Bins:
     def edges_of(self, feature: int) -> np.ndarray:
         return self.edges[self.edge_starts[feature] : self.edge_starts[feature + 1]]
 
-    def select(self, features: np.ndarray) -> "Bins":
+    def select(self, features: np.ndarray) -> Bins:
         """The map of the ascending `features` alone."""
         is_kept = np.zeros(self.n_features, np.bool_)
         is_kept[features] = True
@@ -83,7 +83,7 @@ class Bins:
         }
 
     @classmethod
-    def from_state(cls, state: State, levels_by_column: np.ndarray) -> "Bins":
+    def from_state(cls, state: State, levels_by_column: np.ndarray) -> Bins:
         """The stored map, checked against the schema's count of levels for each column."""
         bins = cls(
             array_of(state, "columns", np.uint32).astype(np.int64),

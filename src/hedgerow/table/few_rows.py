@@ -45,7 +45,7 @@ def python_rows(X: Any) -> tuple[list[str], Sequence[Sequence[Any]]] | None:
                 X.column_names,
                 list(zip(*(column.to_pylist() for column in X.columns), strict=True)),
             )
-        except (ValueError, OverflowError):  # a time that Python cannot hold
+        except ValueError, OverflowError:  # a time that Python cannot hold
             return None
     elif is_instance(X, "pandas", "DataFrame"):
         names, rows = X.columns.tolist(), X.to_numpy(object).tolist()
@@ -80,7 +80,7 @@ def encode(
         return np.array(
             [[encoder(cell) for encoder, cell in zip(encoders, row, strict=True)] for row in rows]
         )
-    except (NotPlainError, OverflowError):
+    except NotPlainError, OverflowError:
         return None
 
 

@@ -60,7 +60,7 @@ def arrow_column(values: Any, name: str) -> Column:
         column = pa.array(values, from_pandas=True)
         if values.dtype == object and pa.types.is_date(column.type):
             return _from_objects(list(values), name)
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         return _from_objects(list(values), name)
     return plain_column(column, name)
 

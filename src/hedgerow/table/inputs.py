@@ -27,11 +27,11 @@ class Table(ABC):
     names: list[str] | None
 
     @abstractmethod
-    def take(self, rows: Rows) -> "Table":
+    def take(self, rows: Rows) -> Table:
         """The given rows, by number or by mask. A large table is not copied."""
 
     @abstractmethod
-    def select(self, columns: Sequence[int]) -> "Table":
+    def select(self, columns: Sequence[int]) -> Table:
         """The columns at the given positions."""
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Table(ABC):
     def __len__(self) -> int:
         return self.n_rows
 
-    def __getitem__(self, rows: Any) -> "Table":
+    def __getitem__(self, rows: Any) -> Table:
         """Lets scikit-learn's splitters, which write `X[rows, ...]`, divide a table."""
         return self.take(rows[0] if isinstance(rows, tuple) else rows)
 
@@ -66,7 +66,7 @@ class MatrixTable(Table):
         if chosen is not None:
             self.n_rows = len(chosen)
 
-    def take(self, rows: Rows) -> "MatrixTable":
+    def take(self, rows: Rows) -> MatrixTable:
         if self.chosen is None and isinstance(rows, slice):
             return MatrixTable(self.matrix[rows], self.names)
         chosen = self._row_numbers(rows, self.chosen)
@@ -74,7 +74,7 @@ class MatrixTable(Table):
             return MatrixTable(self.matrix[chosen], self.names)
         return MatrixTable(self.matrix, self.names, chosen)
 
-    def select(self, columns: Sequence[int]) -> "MatrixTable":
+    def select(self, columns: Sequence[int]) -> MatrixTable:
         return MatrixTable(
             self.matrix[:, _as_slice(np.asarray(columns))], self._names_at(columns), self.chosen
         )
@@ -97,10 +97,10 @@ class SparseTable(Table):
         self.sparse, self.names, self.spelling = sparse, None, spelling
         self.n_rows, self.n_columns = sparse.shape
 
-    def take(self, rows: Rows) -> "SparseTable":
+    def take(self, rows: Rows) -> SparseTable:
         return _from_sparse(self.sparse[rows], self.spelling)
 
-    def select(self, columns: Sequence[int]) -> "SparseTable":
+    def select(self, columns: Sequence[int]) -> SparseTable:
         return _from_sparse(self.sparse[:, columns])
 
     def column(self, position: int, rows: slice = ALL_ROWS) -> Column:
@@ -126,11 +126,11 @@ class ArrowTable(Table):
         self.n_columns = len(columns)
         self.n_rows = len(chosen) if chosen is not None else len(columns[0]) if columns else 0
 
-    def take(self, rows: Rows) -> "ArrowTable":
+    def take(self, rows: Rows) -> ArrowTable:
         chosen = self._row_numbers(rows, self.chosen)
         return ArrowTable(self.columns, self.names, self.spellings, chosen, self.release)
 
-    def select(self, columns: Sequence[int]) -> "ArrowTable":
+    def select(self, columns: Sequence[int]) -> ArrowTable:
         spellings = [self.spellings[column] for column in columns]
         kept = [self.columns[column] for column in columns]
         return ArrowTable(kept, self._names_at(columns), spellings, self.chosen, self.release)
@@ -266,4 +266,4 @@ def _from_columns(columns: list[Any], names: list[str] | None, spellings: list[s
     if any(getattr(column, "ndim", 1) != 1 for column in columns) or len(set(map(len, columns))) > 1:
         raise HedgerowError("The columns of X differ in shape. Give each column one value for every row.")
     labels = names or [f"x{position}" for position in range(len(columns))]
-    return ArrowTable(list(map(arrow_column, columns, labels)), names, spellings)
+    return ArrowTable(list(map(arrow_column, columns, labels, strict=True)), names, spellings)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray  # noqa: UP040 (isinstance refuses a `type` alias)
 
 EXACT_INTEGERS = 1 << 53
 """float64 holds every whole number up to this size."""

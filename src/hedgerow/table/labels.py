@@ -122,5 +122,5 @@ def classes_from_state(state: State) -> np.ndarray:
     require(all(isinstance(value, int | float) for value in values), "a class is not a number")
     try:
         return np.array(values, np.dtype(dtype))
-    except (OverflowError, SyntaxError):
+    except OverflowError, SyntaxError:
         raise ValueError("a class does not fit its type") from None

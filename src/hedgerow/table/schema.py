@@ -49,11 +49,11 @@ class Schema:
     """Columns that a later table may lack, which are then missing in every row. Not stored."""
 
     @classmethod
-    def learn(cls, table: Table) -> "Schema":
+    def learn(cls, table: Table) -> Schema:
         return cls.from_survey(Survey.of(table))
 
     @classmethod
-    def from_survey(cls, survey: Survey) -> "Schema":
+    def from_survey(cls, survey: Survey) -> Schema:
         schema = cls(survey.names, survey.kinds.copy())
         if survey.names is not None and survey.n_rows > 1:
             for column in np.flatnonzero(survey.kinds == Kind.INTEGER).tolist():
@@ -238,7 +238,7 @@ class Schema:
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "Schema":
+    def from_state(cls, state: State) -> Schema:
         names, n_columns, kinds = state["names"], state["n_columns"], array_of(state, "kinds", np.uint8)
         require(
             type(n_columns) is int and 0 < n_columns <= MAX_COLUMNS, "the number of columns is out of range"

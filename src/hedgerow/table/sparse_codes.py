@@ -21,18 +21,18 @@ class SparseCodes(NamedTuple):
     zero_codes: np.ndarray
 
     @classmethod
-    def none(cls) -> "SparseCodes":
+    def none(cls) -> SparseCodes:
         return cls(np.zeros(1, np.int64), np.empty(0, np.uint32), *np.empty((2, 0), np.uint8))
 
     @property
     def n_features(self) -> int:
         return len(self.zero_codes)
 
-    def select(self, features: np.ndarray, n_rows: int) -> "SparseCodes":
+    def select(self, features: np.ndarray, n_rows: int) -> SparseCodes:
         part = self._matrix(n_rows)[:, features]
         return SparseCodes(*_arrays(part), self.zero_codes[features])
 
-    def by_row(self, n_rows: int) -> "SparseRows":
+    def by_row(self, n_rows: int) -> SparseRows:
         return SparseRows(*_arrays(self._matrix(n_rows).tocsr()))
 
     def _matrix(self, n_rows: int) -> Any:

@@ -23,7 +23,7 @@ class Stored:
     offset: int
     buffers: list[tuple[int, int] | None]
     """The start and size of each in the file."""
-    dictionary: "Stored | None"
+    dictionary: Stored | None
 
 
 class Spool:

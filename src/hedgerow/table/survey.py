@@ -45,7 +45,7 @@ class ColumnSurvey:
     """Whether an integer column named like an id has a value twice within one batch."""
     spelling: str = ""
 
-    def merge(self, other: "ColumnSurvey") -> "ColumnSurvey":
+    def merge(self, other: ColumnSurvey) -> ColumnSurvey:
         counts = [part.counts for part in (self, other) if part.counts is not None]
         ends = [*(self.span or ()), *(other.span or ())]
         return ColumnSurvey(
@@ -70,7 +70,7 @@ class Survey:
     columns: dict[int, ColumnSurvey] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Table) -> "Survey":
+    def of(cls, table: Table) -> Survey:
         if isinstance(table, ArrowTable):
             kinds = np.empty(table.n_columns, np.uint8)
             details = range(table.n_columns)
@@ -91,7 +91,7 @@ class Survey:
             columns[0] = ColumnSurvey(spelling=table.spelling)
         return cls(table.names, kinds, table.n_rows, columns)
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: Survey) -> Survey:
         """The survey of both parts' rows. The parts must have the same columns in the same order."""
         if self.names != other.names or len(self.kinds) != len(other.kinds):
             odd = sorted(set(self.names or ()) ^ set(other.names or ()))

@@ -62,10 +62,10 @@ class Values(ABC):
         return self.block(rows, columns), np.arange(len(columns), dtype=columns.dtype)
 
     @abstractmethod
-    def take(self, rows: Rows) -> "Values":
+    def take(self, rows: Rows) -> Values:
         """The given rows, by number or by mask."""
 
-    def take_ascending(self, rows: np.ndarray) -> "Values":
+    def take_ascending(self, rows: np.ndarray) -> Values:
         """`take`, without a copy if the rows adjoin."""
         if len(rows) == self.n_rows:
             return self
@@ -89,7 +89,7 @@ class MatrixValues(Values):
         if positions is None and table.chosen is None:
             self.matrix = table.matrix
 
-    def take(self, rows: Rows) -> "MatrixValues":
+    def take(self, rows: Rows) -> MatrixValues:
         return MatrixValues(self._table.take(rows), self._positions)
 
     def block(self, rows: slice, columns: np.ndarray) -> np.ndarray:
@@ -101,7 +101,7 @@ class SparseValues(Values):
     def __init__(self, table: SparseTable):
         self._table, self.sparse, self.n_rows = table, table.sparse, table.n_rows
 
-    def take(self, rows: Rows) -> "SparseValues":
+    def take(self, rows: Rows) -> SparseValues:
         return SparseValues(self._table.take(rows))
 
     def block(self, rows: slice, columns: np.ndarray) -> np.ndarray:
@@ -112,12 +112,12 @@ class SparseValues(Values):
 class ColumnValues(Values):
     """Converts a column when it is first read. One that maps a file is converted afresh for each block."""
 
-    def __init__(self, schema: "Schema", table: Table, positions: np.ndarray | None):
+    def __init__(self, schema: Schema, table: Table, positions: np.ndarray | None):
         self._schema, self._table, self._positions, self.n_rows = schema, table, positions, table.n_rows
         self._on_disk = getattr(table, "release", None) is not None
         self._converted: dict[int, np.ndarray] = {}
 
-    def take(self, rows: Rows) -> "ColumnValues":
+    def take(self, rows: Rows) -> ColumnValues:
         return ColumnValues(self._schema, self._table.take(rows), self._positions)
 
     def block(self, rows: slice, columns: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ class Shard:
             if census.n_level_codes:
                 count_levels(self._rows, sample.entries, by_level[tree])
 
-    def _positions(self, request: Count) -> Iterator["_Positions"]:
+    def _positions(self, request: Count) -> Iterator[_Positions]:
         n_trees, kept = len(request.keys), self._kept
         self._kept = None  # or an interrupted request would leave half-moved entries behind
         if kept is not None and not kept.leads_to(request):
@@ -74,7 +74,7 @@ class Shard:
                 self._kept = positions
             yield positions
 
-    def _count(self, request: Count, positions: "_Positions", answer: np.ndarray) -> None:
+    def _count(self, request: Count, positions: _Positions, answer: np.ndarray) -> None:
         slots, places = request.slots, positions.places
 
         def count_some(first: int, end: int) -> None:

@@ -139,7 +139,7 @@ class Reader:
                 list(map(encode, own.tolist() if isinstance(own, np.ndarray) else own))
                 for encode, own in zip(self._encoders, cells, strict=True)
             ]
-        except (few_rows.NotPlainError, OverflowError, ValueError):
+        except few_rows.NotPlainError, OverflowError, ValueError:
             return None
         return np.ascontiguousarray(np.array(by_column).T)
 

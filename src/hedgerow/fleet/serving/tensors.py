@@ -50,7 +50,7 @@ def read_inference(body: bytes, header_length: str | None, schema: Schema) -> In
             _place(inference, tensor, cells, len(request["inputs"]) == 1, schema)
     except HedgerowError:
         raise
-    except (LookupError, TypeError, AttributeError, ValueError, struct.error):
+    except LookupError, TypeError, AttributeError, ValueError, struct.error:
         raise HedgerowError(
             "The body is not an inference request. It needs `inputs`, each with a name, a shape, a datatype "
             "and as much data as those say. For plain records, use /predict."

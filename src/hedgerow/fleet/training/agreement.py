@@ -42,7 +42,7 @@ class Account:
     floor: int
 
     @classmethod
-    def from_state(cls, state: State) -> "Account":
+    def from_state(cls, state: State) -> Account:
         names, kinds = texts(state["names"]), array_of(state, "kinds", np.uint8)
         require(0 < len(names) == len(kinds) and kinds.max() < Kind.IDENTIFIER, "the kinds are not valid")
         columns = {

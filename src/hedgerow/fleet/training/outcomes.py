@@ -36,7 +36,7 @@ class Outcomes:
         own_classes: list[str],
         labels: np.ndarray,
         is_named: np.ndarray,
-    ) -> "Outcomes":
+    ) -> Outcomes:
         """`labels` are positions in `own_classes`. A row of a class that the model lacks is a miss."""
         code_of = {name: code for code, name in enumerate(label_texts(model.classes_))}
         truth = np.array([code_of.get(name, -1) for name in own_classes])[labels]
@@ -50,7 +50,7 @@ class Outcomes:
             np.bincount(predicted, minlength=len(code_of)),
         )
 
-    def __add__(self, other: "Outcomes") -> "Outcomes":
+    def __add__(self, other: Outcomes) -> Outcomes:
         return Outcomes(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
 
     def scores(self) -> State:
@@ -68,7 +68,7 @@ class Outcomes:
         return dict(vars(self))
 
     @classmethod
-    def from_state(cls, state: State, n_classes: int) -> "Outcomes":
+    def from_state(cls, state: State, n_classes: int) -> Outcomes:
         rows, loss = whole_number(state["rows"]), float(state["loss"])
         actual, predicted = (array_of(state, key, np.int64) for key in ("actual", "predicted"))
         require(rows and 0 <= loss < math.inf, "the outcomes are out of range")

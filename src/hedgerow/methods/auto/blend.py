@@ -70,7 +70,7 @@ class Blend:
         return {"parts": parts, "calibration": calibration, "decision_weights": self.decision_weights}
 
     @classmethod
-    def from_state(cls, state: State, schema: Schema, classes: np.ndarray) -> "Blend":
+    def from_state(cls, state: State, schema: Schema, classes: np.ndarray) -> Blend:
         parts = tuple(_part_from_state(stored, schema, classes) for stored in state["parts"])
         require(abs(sum(part.weight for part in parts) - 1) < 1e-9, "the parts' weights do not add up to 1")
         weights, calibration = array_of(state, "decision_weights", np.float64), state["calibration"]

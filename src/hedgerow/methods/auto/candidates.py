@@ -47,7 +47,7 @@ class Candidate:
         n_features = max(1, len(data.binned.varying))
         return min(self.breadth * isqrt(n_features), n_features)
 
-    def scaled(self, growth: float) -> "Candidate":
+    def scaled(self, growth: float) -> Candidate:
         """For `growth` times the rows of its trial. Leaves that average noise away take half of that gain."""
         return (
             replace(self, leaf=round(self.leaf * growth**0.5)) if self.leaf >= _LEAST_GROWING_LEAF else self

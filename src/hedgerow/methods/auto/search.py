@@ -51,7 +51,7 @@ class Entry:
     final_seconds: float
     """What fitting it on the whole table should take."""
 
-    def blended(self, other: "Entry") -> tuple[Votes, float]:
+    def blended(self, other: Entry) -> tuple[Votes, float]:
         share = len(other.candidates) / (len(self.candidates) + len(other.candidates))
         halves = (1 - share) * self.votes.halves + share * other.votes.halves
         seconds = (1 - share) * self.final_seconds + share * other.final_seconds

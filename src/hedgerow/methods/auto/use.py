@@ -46,7 +46,7 @@ class Use:
         groups: Any,
         X_val: Any,
         y_val: Any,
-    ) -> "Use":
+    ) -> Use:
         """`data` is `table` without its rows of zero weight."""
         kept = slice(None) if data.kept is None else data.kept
         numbers = None if groups is None else group_numbers(groups, table.n_rows)[kept]

@@ -25,7 +25,7 @@ class Encoding:
     @classmethod
     def of(
         cls, values: Values, columns: np.ndarray, n_levels: np.ndarray, weights: np.ndarray | None
-    ) -> "Encoding":
+    ) -> Encoding:
         """`n_levels` is the schema's."""
         ordered = columns[n_levels[columns] == 0]
         moments = Moments.of(values, ordered, weights)
@@ -37,7 +37,7 @@ class Encoding:
             parts.append((np.full(len(common), column), common, np.zeros(len(common))))
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def without(self, columns: np.ndarray) -> "Encoding":
+    def without(self, columns: np.ndarray) -> Encoding:
         kept = ~np.isin(self.columns, columns)
         return Encoding(self.columns[kept], self.centres[kept], self.scales[kept])
 
@@ -56,7 +56,7 @@ class Encoding:
         return dict(vars(self))
 
     @classmethod
-    def from_state(cls, state: State, n_columns: int) -> "Encoding":
+    def from_state(cls, state: State, n_columns: int) -> Encoding:
         columns = columns_from_state(state, "columns", n_columns)
         centres, scales = (array_of(state, key, np.float64) for key in ("centres", "scales"))
         require(0 < len(columns) == len(centres) == len(scales), "a member's inputs are miscounted")

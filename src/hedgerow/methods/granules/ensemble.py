@@ -34,7 +34,7 @@ class Member:
         return vars(self) | {"learner": learner_to_state(self.learner)}
 
     @classmethod
-    def from_state(cls, state: State, levels_by_column: np.ndarray, n_classes: int) -> "Member":
+    def from_state(cls, state: State, levels_by_column: np.ndarray, n_classes: int) -> Member:
         require(all(type(state[key]) is int and state[key] > 0 for key in _COUNTS), "a member has no rows")
         require(
             all(type(state[key]) is float and 0 <= state[key] <= 1 for key in _SHARES),
@@ -54,7 +54,7 @@ class Votes(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def none(cls, n_rows: int, n_classes: int) -> "Votes":
+    def none(cls, n_rows: int, n_classes: int) -> Votes:
         return cls(np.zeros((n_rows, n_classes)), np.zeros(n_rows))
 
     def add(self, rows: np.ndarray, proba: np.ndarray, weight: float, hard: bool) -> None:
@@ -112,7 +112,7 @@ class Ensemble:
         return vars(self) | {"members": members, "fallback": forest_to_state(self.fallback)}
 
     @classmethod
-    def from_state(cls, state: State, levels_by_column: np.ndarray, n_classes: int) -> "Ensemble":
+    def from_state(cls, state: State, levels_by_column: np.ndarray, n_classes: int) -> Ensemble:
         weight = state["fallback_weight"]
         require(type(weight) is float and 0 <= weight < inf, "the fallback's weight is out of range")
         return cls(

@@ -62,11 +62,11 @@ class Grove:
     n_threads: int
 
     @classmethod
-    def of(cls, data: TrainingSet, weights: np.ndarray | None) -> "Grove":
+    def of(cls, data: TrainingSet, weights: np.ndarray | None) -> Grove:
         return cls(data.values, data.binned, data.labels, len(data.classes), weights, data.n_threads)
 
     @classmethod
-    def pilot(cls, data: TrainingSet, weights: np.ndarray | None, seed: int) -> "Grove":
+    def pilot(cls, data: TrainingSet, weights: np.ndarray | None, seed: int) -> Grove:
         """A sample of the rows that is large enough to choose settings on."""
         if len(data.labels) <= _PILOT_ROWS:
             return cls.of(data, weights)
@@ -75,7 +75,7 @@ class Grove:
         sample = replace(data, values=data.values.take(rows), labels=data.labels[rows], weights=None)
         return cls.of(sample, None if weights is None else weights[rows])
 
-    def within(self, rows: np.ndarray) -> "Grove":
+    def within(self, rows: np.ndarray) -> Grove:
         """The grove in which only the rows of the mask `rows` have weight."""
         return replace(self, weights=rows * (1.0 if self.weights is None else self.weights))
 

@@ -39,14 +39,14 @@ class Gaps:
     """uint64 of shape (sets, words)."""
 
     @classmethod
-    def of(cls, values: Values, columns: np.ndarray) -> "Gaps":
+    def of(cls, values: Values, columns: np.ndarray) -> Gaps:
         """The set of each row."""
         bits = np.zeros((values.n_rows, _n_words(len(columns))), np.uint64)
         for rows in row_blocks(values.n_rows, len(columns)) if len(columns) else []:
             bits[rows] = _pack(np.isnan(values.block(rows, columns)))
         return cls(columns, bits)
 
-    def take(self, rows: np.ndarray) -> "Gaps":
+    def take(self, rows: np.ndarray) -> Gaps:
         return Gaps(self.columns, self.bits[rows])
 
     def bits_of(self, columns: np.ndarray) -> np.ndarray:

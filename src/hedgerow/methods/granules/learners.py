@@ -47,7 +47,7 @@ class Networks:
     networks: tuple[Network, ...]
 
     @classmethod
-    def fit(cls, examples: Examples, rng: np.random.Generator) -> tuple["Networks", np.ndarray]:
+    def fit(cls, examples: Examples, rng: np.random.Generator) -> tuple[Networks, np.ndarray]:
         from sklearn.neural_network import MLPClassifier
 
         labels, positions = np.unique(examples.labels, return_inverse=True)
@@ -81,7 +81,7 @@ class Networks:
         return {"encoding": self.encoding.to_state(), "labels": self.labels, "networks": networks}
 
     @classmethod
-    def from_state(cls, state: State, n_columns: int, n_classes: int) -> "Networks":
+    def from_state(cls, state: State, n_columns: int, n_classes: int) -> Networks:
         encoding = Encoding.from_state(state["encoding"], n_columns)
         labels = array_of(state, "labels", np.int64)
         require(
@@ -122,7 +122,7 @@ class Foreign:
     estimator: Any
 
     @classmethod
-    def fit(cls, examples: Examples, rng: np.random.Generator, template: Any) -> tuple["Foreign", np.ndarray]:
+    def fit(cls, examples: Examples, rng: np.random.Generator, template: Any) -> tuple[Foreign, np.ndarray]:
         parameters = template.get_params()
         unseeded = [name for name in parameters if name.endswith("random_state") and parameters[name] is None]
         template = clone(template).set_params(**dict.fromkeys(unseeded, int(rng.integers(1 << 31))))
@@ -135,7 +135,7 @@ class Foreign:
         return cls._fit_on(examples, slice(None), template), unseen
 
     @classmethod
-    def _fit_on(cls, examples: Examples, rows: np.ndarray | slice, template: Any) -> "Foreign":
+    def _fit_on(cls, examples: Examples, rows: np.ndarray | slice, template: Any) -> Foreign:
         from sklearn.dummy import DummyClassifier
 
         labels = examples.labels[rows]

@@ -37,12 +37,12 @@ class RowCounts:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray | None = None) -> "RowCounts":
+    def of(cls, rows: np.ndarray, weights: np.ndarray | None = None) -> RowCounts:
         distinct, positions = distinct_rows(rows)
         return cls(distinct, np.bincount(positions, weights, len(distinct)).astype(np.int64))
 
     @classmethod
-    def merge(cls, parts: Sequence["RowCounts"]) -> "RowCounts":
+    def merge(cls, parts: Sequence[RowCounts]) -> RowCounts:
         if len(parts) == 1:
             return parts[0]
         return cls.of(
@@ -59,7 +59,7 @@ class Moments:
     deviations: np.ndarray
 
     @classmethod
-    def of(cls, values: Values, columns: np.ndarray, weights: np.ndarray | None) -> "Moments":
+    def of(cls, values: Values, columns: np.ndarray, weights: np.ndarray | None) -> Moments:
         return cls.merge(
             [
                 cls._of_block(values.block(rows, columns), 1.0 if weights is None else weights[rows, None])
@@ -68,7 +68,7 @@ class Moments:
         )
 
     @classmethod
-    def merge(cls, parts: Sequence["Moments"]) -> "Moments":
+    def merge(cls, parts: Sequence[Moments]) -> Moments:
         weights, means, deviations = np.array(
             [[part.weights, part.means, part.deviations] for part in parts]
         ).swapaxes(0, 1)
@@ -77,7 +77,7 @@ class Moments:
         return cls(between.weights, between.means, np.hypot(within, between.deviations))
 
     @classmethod
-    def _of_block(cls, block: np.ndarray, row_weights: np.ndarray | float) -> "Moments":
+    def _of_block(cls, block: np.ndarray, row_weights: np.ndarray | float) -> Moments:
         is_finite = np.isfinite(block)
         cells, weights = np.where(is_finite, block, 0).astype(np.float64), is_finite * row_weights
         # In units of the largest value, no square can overflow.

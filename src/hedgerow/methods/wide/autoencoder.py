@@ -121,7 +121,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
         return widths
 
     def _descend(
-        self, examples: "_Examples", widths: list[int], rng: np.random.Generator
+        self, examples: _Examples, widths: list[int], rng: np.random.Generator
     ) -> tuple[Network, list[float]]:
         from hedgerow.methods.wide.perceptron import Perceptron
 
@@ -171,7 +171,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
         return tags
 
 
-def _take_steps(perceptron: Any, examples: "_Examples", batches: np.ndarray) -> None:
+def _take_steps(perceptron: Any, examples: _Examples, batches: np.ndarray) -> None:
     """A step for each row of `batches`, several to a call, since a call's checks cost as much as a step.
 
     They run on another thread, since scikit-learn would swallow a Ctrl-C that came during a step.

@@ -36,7 +36,7 @@ class Inputs:
     @classmethod
     def learn(
         cls, table: BinnedTable, features: np.ndarray, sample: Values, limit: int | None, n_threads: int
-    ) -> "Inputs":
+    ) -> Inputs:
         """The first `limit` inputs of `features`, scaled on the rows of `sample`."""
         columns, tests = (part[:limit] for part in _inputs_of(table, features[:limit]))
         order = np.argsort(columns, kind="stable")  # neighbouring columns are quicker to read
@@ -57,7 +57,7 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def __getitem__(self, some: slice) -> "Inputs":
+    def __getitem__(self, some: slice) -> Inputs:
         return Inputs(self.columns[some], self.tests[some], self.means[some], self.deviations[some])
 
     def blocks(self, values: Values) -> list[slice]:
@@ -99,7 +99,7 @@ class Inputs:
         }
 
     @classmethod
-    def from_state(cls, state: State, n_columns: int) -> "Inputs":
+    def from_state(cls, state: State, n_columns: int) -> Inputs:
         columns, tests = array_of(state, "columns", np.uint32), array_of(state, "tests", np.int32)
         means, deviations = array_of(state, "means", np.float64), array_of(state, "deviations", np.float64)
         require(len(columns) == len(tests) == len(means) == len(deviations), "the inputs are miscounted")
@@ -211,7 +211,7 @@ class Encoder:
         return {"inputs": self.inputs.to_state(), "network": self.network.to_state()}
 
     @classmethod
-    def from_state(cls, state: State, n_columns: int) -> "Encoder":
+    def from_state(cls, state: State, n_columns: int) -> Encoder:
         inputs = Inputs.from_state(state["inputs"], n_columns)
         network = Network.from_state(state["network"], len(inputs))
         require(network.n_outputs > 0, "an encoder has no codes")

@@ -77,12 +77,12 @@ class Ground:
     def linear_codes(self, features: np.ndarray) -> tuple[Encoder, np.ndarray] | None:
         return discriminant.fit_discriminant(self.data, self.weights, features)
 
-    def autoencoded(self, features: np.ndarray, seed: int) -> "Ground":
+    def autoencoded(self, features: np.ndarray, seed: int) -> Ground:
         data = self.data
         encoder = train_autoencoder(data, self.weights, best_first(features, self.relevance), seed)
         return self.encoded(encoder, encoder.encode(data.values, data.n_threads), self.settings)
 
-    def encoded(self, encoder: Encoder, codes: np.ndarray, settings: Settings) -> "Ground":
+    def encoded(self, encoder: Encoder, codes: np.ndarray, settings: Settings) -> Ground:
         table = MatrixTable(codes)
         schema, own = Schema.learn(table), self.data
         data = TrainingSet(

@@ -31,7 +31,7 @@ class ProductSums(NamedTuple):
     products: np.ndarray
 
     @classmethod
-    def of(cls, codes: np.ndarray, others: np.ndarray) -> "ProductSums":
+    def of(cls, codes: np.ndarray, others: np.ndarray) -> ProductSums:
         """From two uint8 arrays of shape (features, rows), for at most `SAMPLE_ROWS` rows."""
         left, right = (np.subtract(side, 128, dtype=np.float32) for side in (codes, others))
         sums = (
@@ -43,8 +43,8 @@ class ProductSums(NamedTuple):
         )
         return cls(codes.shape[1], *(part.astype(np.float64) for part in sums))
 
-    def merge(self, other: "ProductSums") -> "ProductSums":
-        return ProductSums._make(map(operator.add, self, other))
+    def merge(self, other: ProductSums) -> ProductSums:
+        return ProductSums._make(map(operator.add, self, other, strict=True))
 
     def correlations(self) -> np.ndarray:
         """Of shape (features, others), and 0 where either is constant."""

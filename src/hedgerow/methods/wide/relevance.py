@@ -6,6 +6,7 @@ so the tables of a data set's partitions add up to the whole's. `gains_of` needs
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class RowClasses(NamedTuple):
     """The weight of each class."""
 
     @classmethod
-    def of(cls, labels: np.ndarray, n_classes: int, weights: np.ndarray | None) -> "RowClasses":
+    def of(cls, labels: np.ndarray, n_classes: int, weights: np.ndarray | None) -> RowClasses:
         if weights is None:
             units = np.ones(len(labels), np.int64)
         else:
@@ -99,14 +100,18 @@ def measure_relevance(data: TrainingSet, weights: np.ndarray | None) -> Relevanc
     return Relevance(gains, int(np.count_nonzero(classes.totals)), table.n_rows, effective_rows)
 
 
+def equal_runs(numbers: np.ndarray) -> list[slice]:
+    """The stretches over which `numbers`, none of them negative, stay the same."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+    return [slice(*ends) for ends in pairwise([*starts, len(numbers)])]
+
+
 def _tasks(table: BinnedTable, n_classes: int) -> list[slice]:
     n_features = table.bins.n_features
     n_cells = np.full(n_features, table.n_rows)
     n_cells[len(table.by_feature) : table.bins.n_numeric] = np.diff(table.sparse.starts)
     costs = code_counts(table.bins, slice(0, n_features)) * n_classes / _COUNTS_PER_TASK
-    task_of = np.cumsum(costs + n_cells / _CELLS_PER_TASK).astype(np.int64)
-    starts = np.flatnonzero(np.diff(task_of, prepend=-1)).tolist()
-    return list(map(slice, starts, [*starts[1:], n_features]))
+    return equal_runs(np.cumsum(costs + n_cells / _CELLS_PER_TASK).astype(np.int64))
 
 
 def code_counts(bins: Bins, features: slice) -> np.ndarray:

@@ -46,7 +46,7 @@ class Selection:
     """The size of its correlation with its partner, or NaN."""
 
     @classmethod
-    def keeping(cls, kept: np.ndarray, relevance: Relevance) -> "Selection":
+    def keeping(cls, kept: np.ndarray, relevance: Relevance) -> Selection:
         n_features = len(relevance.ncd)
         verdicts = np.full(n_features, Verdict.CONSTANT, np.uint8)
         verdicts[relevance.varying] = Verdict.IRRELEVANT

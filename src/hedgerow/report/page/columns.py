@@ -23,11 +23,11 @@ class Names(NamedTuple):
     total: int
 
     @classmethod
-    def of(cls, names: Sequence[str]) -> "Names":
+    def of(cls, names: Sequence[str]) -> Names:
         return cls(list(names[:_MOST_NAMES]), len(names))
 
     @classmethod
-    def at(cls, schema: Schema, columns: np.ndarray) -> "Names":
+    def at(cls, schema: Schema, columns: np.ndarray) -> Names:
         return cls([schema.name_of(column) for column in columns[:_MOST_NAMES].tolist()], len(columns))
 
 

@@ -17,7 +17,7 @@ def sparse_blocks(files: Sequence[File]) -> Iterator[tuple[Any, np.ndarray]]:
         for block, lines_before, _ in file.blocks():
             try:
                 X, y = _parse(block)
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 raise _bad_line(file, block, lines_before) from None
             advice = "Hash the features into fewer columns."
             refuse_over(MAX_COLUMNS, X.shape[1] - 1, file.label, "columns", advice)

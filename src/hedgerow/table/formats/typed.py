@@ -26,7 +26,7 @@ class Parquet(Part):
     typed = True
 
     @contextmanager
-    def _opened(self) -> Iterator["pa.parquet.ParquetFile"]:
+    def _opened(self) -> Iterator[pa.parquet.ParquetFile]:
         from pyarrow.parquet import ParquetFile
 
         try:

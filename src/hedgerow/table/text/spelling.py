@@ -48,7 +48,7 @@ def from_note(note: str) -> Spelling:
             and "\\" not in spelling.unit
             and spelling.unit.isprintable()
         )
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except ValueError, TypeError, AttributeError, RecursionError:
         is_valid = False
     if not is_valid:
         raise HedgerowError("The model's notes on how its columns were written are damaged. Fit it again.")
@@ -66,7 +66,7 @@ class Evidence:
     has_hundreds: bool = False
 
     @classmethod
-    def none(cls, is_date: bool) -> "Evidence":
+    def none(cls, is_date: bool) -> Evidence:
         return cls(DATE_ORDERS if is_date else DECIMAL_MARKS, is_date=is_date)
 
     def add(self, parsed: Parsed) -> None:
